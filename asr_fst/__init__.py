@@ -1,0 +1,1 @@
+"""Speech recognition recipes on weighted finite-state transducers."""

@@ -1,0 +1,1 @@
+"""The compressed graph for embedded decoders."""

@@ -1,0 +1,59 @@
+"""The `asr-fst` command. Each public module here is one subcommand, and has a click `command`."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from asr_fst.errors import InputError
+
+
+class _Commands(click.Group):
+    """Imports only the subcommand that runs, and turns users' faults into one-line messages."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            cause = error.strerror or str(error)
+            raise click.ClickException(f"{error.filename}: {cause}" if error.filename else cause) from None
+        except MemoryError:
+            raise click.ClickException("out of memory") from None
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="asr-fst")
+def main() -> None:
+    """Speech recognition with weighted finite-state transducers."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logger = logging.getLogger("asr_fst")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)
+
+
+def run_script(script: str) -> None:
+    """Runs the subcommand that a stage script is named after."""
+    main([Path(script).stem.replace("_", "-"), *sys.argv[1:]], prog_name="asr-fst")

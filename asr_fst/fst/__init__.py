@@ -1,0 +1,1 @@
+"""The graph type, its operations and its file formats."""

@@ -1,0 +1,133 @@
+"""The one graph type."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asr_fst.errors import InputError
+from asr_fst.fst.symbols import SymbolTable
+
+EPSILON = 0
+MAX_SIZE = 2**31 - 2  # of states, and of arcs
+
+# The fields and order of an OpenFst standard arc.
+ARC = np.dtype([("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4"), ("dst", "<i4")], align=True)
+
+
+def frozen(values: ArrayLike, dtype: Any = None) -> np.ndarray:
+    """A contiguous read-only view, so that a kernel is compiled for one array type only."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fst:
+    """An immutable weighted transducer; an acceptor has equal labels on both sides.
+
+    State 0 is the start, and a graph with no states accepts nothing. The arcs of state `s` are
+    `arcs[offsets[s]:offsets[s + 1]]`. Weights are costs (minus log-probabilities), and `final[s]` is
+    infinite where `s` is not final. Each array of `attrs` has one value for each arc.
+    """
+
+    offsets: np.ndarray
+    arcs: np.ndarray
+    final: np.ndarray
+    attrs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    isymbols: SymbolTable | None = None
+    osymbols: SymbolTable | None = None
+
+    def __post_init__(self) -> None:
+        for name, dtype in (("offsets", np.int32), ("arcs", ARC), ("final", np.float32)):
+            object.__setattr__(self, name, frozen(getattr(self, name), dtype))
+
+    @classmethod
+    def from_arcs(
+        cls,
+        src: ArrayLike,
+        dst: ArrayLike,
+        ilabel: ArrayLike,
+        olabel: ArrayLike,
+        cost: ArrayLike,
+        final: ArrayLike,
+        attrs: Mapping[str, np.ndarray] | None = None,
+        isymbols: SymbolTable | None = None,
+        osymbols: SymbolTable | None = None,
+    ) -> "Fst":
+        """Builds a graph from arcs in any order. Arcs of one state keep their order."""
+        sources, finals = np.asarray(src, np.int64), np.asarray(final, np.float32)
+        if len(sources) and not 0 <= sources.min() <= sources.max() < len(finals):
+            raise InputError(f"an arc leaves a state that is not among the graph's {len(finals)}")
+        arcs = np.empty(len(sources), ARC)
+        arcs["dst"], arcs["ilabel"], arcs["olabel"], arcs["cost"] = dst, ilabel, olabel, cost
+        order = np.argsort(sources, kind="stable")
+        offsets = np.concatenate([[0], np.bincount(sources, minlength=len(finals)).cumsum()])
+        ordered = {name: np.asarray(values)[order] for name, values in (attrs or {}).items()}
+        return cls(offsets, arcs[order], finals, ordered, isymbols, osymbols).validated()
+
+    @property
+    def num_states(self) -> int:
+        return len(self.final)
+
+    @property
+    def num_arcs(self) -> int:
+        return len(self.arcs)
+
+    @property
+    def src(self) -> np.ndarray:
+        """The state that each arc leaves; computed on each use."""
+        return np.repeat(np.arange(self.num_states, dtype=np.int32), np.diff(self.offsets))
+
+    @property
+    def dst(self) -> np.ndarray:
+        return self.arcs["dst"]
+
+    @property
+    def ilabel(self) -> np.ndarray:
+        return self.arcs["ilabel"]
+
+    @property
+    def olabel(self) -> np.ndarray:
+        return self.arcs["olabel"]
+
+    @property
+    def cost(self) -> np.ndarray:
+        return self.arcs["cost"]
+
+    def validated(self, path: Any = None, ilabels: int = MAX_SIZE, olabels: int = MAX_SIZE) -> "Fst":
+        """Returns the graph if kernels can safely read it, with labels below the given counts."""
+        offsets = self.offsets
+        if offsets.shape != (self.num_states + 1,) or offsets[0] != 0 or offsets[-1] != self.num_arcs:
+            raise InputError("the graph's arc offsets do not match its states and arcs", path)
+        if (offsets[1:] < offsets[:-1]).any() or any(len(a) != self.num_arcs for a in self.attrs.values()):
+            raise InputError("the graph's arc offsets or attributes do not match its arcs", path)
+        if not (self.final > -np.inf).all():
+            raise InputError("a final cost is NaN or minus infinity", path)
+        limits = (("ilabel", ilabels), ("olabel", olabels), ("dst", self.num_states))
+        for start in range(0, self.num_arcs, 1 << 15):  # a block at a time, to read main memory once
+            block = self.arcs[start : start + (1 << 15)]
+            for name, limit in limits:
+                if (worst := block[name].view(np.uint32).max()) >= limit:
+                    raise InputError(f"an arc's {name} is {worst.astype(np.int32)}, outside 0..{limit - 1}", path)
+            if not (block["cost"] > -np.inf).all():
+                raise InputError("an arc's cost is NaN or minus infinity", path)
+        return self
+
+    def to_arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        """The graph without its symbols, as entries for `store.save_arrays`."""
+        arrays = {"offsets": self.offsets, "arcs": self.arcs, "final": self.final}
+        arrays |= {f"attr.{name}": values for name, values in self.attrs.items()}
+        return {f"{prefix}.{name}": values for name, values in arrays.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Fst":
+        """The inverse of `to_arrays`. The caller validates."""
+        mark = f"{prefix}.attr."
+        attrs = {name.removeprefix(mark): values for name, values in arrays.items() if name.startswith(mark)}
+        return cls(arrays[f"{prefix}.offsets"], arrays[f"{prefix}.arcs"], arrays[f"{prefix}.final"], attrs)
+
+    def __repr__(self) -> str:
+        return f"Fst({self.num_states} states, {self.num_arcs} arcs)"

@@ -1,0 +1,1 @@
+"""Topologies, LG, HLG and training graphs."""

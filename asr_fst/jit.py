@@ -1,0 +1,88 @@
+"""How kernels are compiled and cached."""
+
+import functools
+import hashlib
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without reference counting, passing arrays between functions costs nothing; such code cannot allocate.
+HOT = {"_nrt": False, "error_model": "numpy"}
+
+_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(rb"^from (asr_fst[\w.]*) import", re.MULTILINE)
+
+
+@functools.cache
+def cache_dir() -> Path:
+    """Where kernels and converted models are kept: $ASR_FST_CACHE, or asr-fst in the user's cache folder."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("ASR_FST_CACHE") or home / "asr-fst")
+    if os.access(next(part for part in (folder, *folder.parents) if os.path.exists(part)), os.W_OK):
+        return folder
+    logging.getLogger(__name__).warning("%s is read-only, so nothing is cached; set ASR_FST_CACHE", folder)
+    return Path(tempfile.mkdtemp(prefix="asr-fst-"))
+
+
+@functools.cache
+def _source(module: str) -> bytes:
+    path = _ROOT.joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """A hash of a module and all that it imports, since Numba misses edits to a callee in another file."""
+    source = _source(module)
+    imported = "".join(_digest(name.decode()) for name in _IMPORT.findall(source))
+    return hashlib.sha256(source + f"{imported}{numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    usual = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / _digest(function.__module__))
+    try:
+        return numba.njit(cache=True, nogil=True, **options)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def kernel(function: Function) -> Function:
+    """A cached Numba function that releases the GIL. It checks no bounds, so its caller validates."""
+    return _cached(function, error_model="numpy")
+
+
+def hot_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing and returns no array."""
+    return _cached(function, **HOT)
+
+
+def inline(function: Function) -> Function:
+    """A small helper of kernels that allocates nothing. Python cannot call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **HOT)(function)
+
+
+class _Announcer(event.Listener):
+    """Says once that a wait is the compiler's."""
+
+    announced = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("asr_fst"):
+            self.announced = True
+            logging.getLogger(__name__).info("compiling kernels; this happens once, and takes under a minute")
+
+    def on_end(self, ended: event.Event) -> None:
+        """Nothing to say."""
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,46 @@
+"""Makes a file or folder appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from asr_fst.errors import InputError
+
+
+@contextmanager
+def _scratch(target: Path) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{target.name[:40]}.partial-", dir=target.parent) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def whole_file(path: str | Path) -> Iterator[Path]:
+    """Gives a path to write; it becomes `path` when the block ends without an error."""
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise InputError("this is a folder; name a file to write", path)
+    with _scratch(target) as scratch:
+        yield scratch / target.name
+        os.replace(scratch / target.name, target)
+
+
+@contextmanager
+def whole_dir(path: str | Path, marker: str) -> Iterator[Path]:
+    """Gives a folder to fill; it becomes `path` when the block ends without an error.
+
+    `marker` names a file that every output of this kind holds. A folder that has other content and no
+    marker is somebody else's, and is refused.
+    """
+    target = Path(path).resolve()
+    if target.exists() and not (target / marker).exists() and (target.is_file() or any(target.iterdir())):
+        raise InputError(f"this exists and is not an earlier output (it has no {marker}); name another folder", path)
+    with _scratch(target) as scratch:
+        (scratch / "new").mkdir()
+        yield scratch / "new"
+        if target.exists():
+            target.rename(scratch / "old")
+        shutil.move(scratch / "new", target)

@@ -1,0 +1,1 @@
+"""Lexicons, units and the lang dir."""

@@ -1,0 +1,1 @@
+"""ARPA models: reading, estimation and G."""
