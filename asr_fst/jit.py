@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,9 +48,10 @@ def _digest(module: str) -> str:
     return hashlib.sha256(source + f"{imported}{numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def _cached(function: Function, *modules: str, **options: Any) -> Function:
     usual = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / _digest(function.__module__))
+    digests = "-".join(_digest(module) for module in (function.__module__, *modules))
+    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / digests)
     try:
         return numba.njit(cache=True, nogil=True, **options)(function)
     finally:
@@ -69,6 +71,38 @@ def hot_kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A small helper of kernels that allocates nothing. Python cannot call it."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **HOT)(function)
+
+
+def implements(method: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """Makes a function the body of `method` for calls whose first argument is the named tuple `kind`.
+
+    This is the only form of polymorphism that Numba's disk cache can hold. The body is inlined.
+    """
+
+    def register(body: Function) -> Function:
+        @overload(method, jit_options={"forceinline": True, **HOT}, strict=False)
+        def choose(*arguments: Any) -> Function | None:
+            return body if getattr(arguments[0], "instance_class", None) is kind else None
+
+        return body
+
+    return register
+
+
+def _modules(value: Any) -> set[str]:
+    if not hasattr(value, "_fields"):
+        return set()
+    return {type(value).__module__}.union(*map(_modules, value))
+
+
+@functools.cache
+def _specialised(function: Any, modules: tuple[str, ...]) -> Any:
+    return _cached(function, *modules, **HOT)
+
+
+def kernel_over(function: Function, view: Any) -> Function:
+    """`function` as a hot kernel whose cache also follows the source of the named tuples in `view`."""
+    return _specialised(function, tuple(sorted(_modules(view))))
 
 
 class _Announcer(event.Listener):

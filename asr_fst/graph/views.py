@@ -1,0 +1,92 @@
+"""How kernels read a graph, whether it is stored as arrays, packed, or composed on the fly.
+
+A *view* is a named tuple that implements `expand` and `final_cost`. Its states are non-negative 64-bit keys,
+and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition is a view that
+wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asr_fst.fst.core import MAX_SIZE, Fst
+from asr_fst.jit import implements, kernel_over
+
+WIDE_ARC = np.dtype([("dst", "<i8"), ("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4")], align=True)
+
+
+def expand(view: Any, state: int, bound: float, sink: Any, count: int) -> int:
+    """Calls `count = emit(sink, count, ...)` for the arcs of a state, and returns the last count.
+
+    It may leave out an arc that costs more than `bound`, unless the arc stays in a unit or reads the blank.
+    """
+    raise NotImplementedError("only kernels call this")
+
+
+def final_cost(view: Any, state: int) -> float:
+    """A float32, infinite where the state is not final."""
+    raise NotImplementedError("only kernels call this")
+
+
+def emit(sink: Any, count: int, dst: int, ilabel: int, olabel: int, cost: float) -> int:
+    """Takes one arc, and returns how many the sink now holds."""
+    raise NotImplementedError("only kernels call this")
+
+
+class ArrayView(NamedTuple):
+    """An `Fst`. In each state, arcs with labels from `first_stay` up come first, and the rest by rising cost."""
+
+    offsets: np.ndarray
+    arcs: np.ndarray
+    final: np.ndarray
+    first_stay: int
+
+
+def array_view(fst: Fst, first_stay: int = 0) -> ArrayView:
+    """A view of a validated graph that has a start state. By default its arcs may be in any order."""
+    return ArrayView(fst.offsets, fst.arcs, fst.final, first_stay)
+
+
+def sorted_view(fst: Fst) -> ArrayView:
+    """A view of a token graph in which the arcs of each state are sorted by cost."""
+    return array_view(fst, MAX_SIZE)
+
+
+@implements(expand, ArrayView)
+def _expand_array(view: ArrayView, state: int, bound: float, sink: Any, count: int) -> int:
+    for index in range(np.uint32(view.offsets[np.uint64(state)]), np.uint32(view.offsets[np.uint64(state + 1)])):
+        arc = view.arcs[index]
+        if arc.cost > bound and arc.ilabel < view.first_stay:
+            break
+        count = emit(sink, count, np.int64(arc.dst), arc.ilabel, arc.olabel, arc.cost)
+    return count
+
+
+@implements(final_cost, ArrayView)
+def _final_array(view: ArrayView, state: int) -> float:
+    return view.final[state]
+
+
+class ListSink(NamedTuple):
+    """Keeps arcs in a `WIDE_ARC` array, and goes on counting when that is full."""
+
+    arcs: np.ndarray
+
+
+@implements(emit, ListSink)
+def _emit_list(sink: ListSink, count: int, dst: int, ilabel: int, olabel: int, cost: float) -> int:
+    if count < len(sink.arcs):
+        arc = sink.arcs[count]
+        arc.dst, arc.ilabel, arc.olabel, arc.cost = dst, ilabel, olabel, cost
+    return count + 1
+
+
+def _read_state(view: Any, state: int, arcs: np.ndarray) -> tuple[int, float]:
+    return expand(view, state, np.float32(np.inf), ListSink(arcs), 0), final_cost(view, state)
+
+
+def read_state(view: Any, state: int) -> tuple[np.ndarray, float]:
+    """The arcs and the final cost of one state of any view."""
+    read = kernel_over(_read_state, view)
+    arcs = np.empty(read(view, state, np.empty(0, WIDE_ARC))[0], WIDE_ARC)
+    return arcs, read(view, state, arcs)[1]
