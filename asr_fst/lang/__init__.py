@@ -1,1 +1,1 @@
-"""Lexicons, units and the lang dir."""
+"""Lexicons, spelling and the lang dir."""

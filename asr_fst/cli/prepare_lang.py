@@ -1,0 +1,62 @@
+"""asr-fst prepare-lang"""
+
+from pathlib import Path
+
+import click
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("folder", metavar="LANG", type=click.Path(path_type=Path))
+@click.option("--lexicon", type=FILE, help="Lines of `word [probability] token ...`.")
+@click.option("--text", "texts", type=FILE, multiple=True, help="A plain text or word list, whose words are spelled.")
+@click.option("--transcripts", type=FILE, multiple=True, help="Like --text, with an utterance id first on each line.")
+@click.option("--unit", type=click.Choice(["char", "bpe"]), default="char", help="What spells the words of a text.")
+@click.option("--vocab-size", type=click.IntRange(3, 1 << 20), default=500, help="The most BPE tokens.")
+@click.option("--tokens", type=FILE, help="A table that fixes the tokens and their columns; id 0 is the blank.")
+@click.option("--model", help="A Hugging Face CTC model, by name or folder, that fixes the tokens.")
+@click.option("--silence", metavar="TOKEN", help="The token of optional silence.  [default: SIL or sil, if there]")
+@click.option("--sil-prob", type=float, help="Chance of silence between words.  [default: 0.5 with a silence token]")
+def command(
+    folder: Path,
+    lexicon: Path | None,
+    texts: tuple[Path, ...],
+    transcripts: tuple[Path, ...],
+    unit: str,
+    vocab_size: int,
+    tokens: Path | None,
+    model: str | None,
+    silence: str | None,
+    sil_prob: float | None,
+) -> None:
+    """Make a lang dir from a lexicon, or from the words of texts.
+
+    LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. With --model, --text may be ordinary
+    prose: LANG/text.txt is that text in the model's alphabet, ready for train-lm.
+    """
+    from asr_fst.jobs.outputs import whole_dir
+    from asr_fst.lang.lang import SETTINGS, read_tokens
+    from asr_fst.lang.normalize import normalize_texts
+    from asr_fst.lang.prepare import LangBuilder
+    from asr_fst.lang.units import count_words
+
+    if bool(lexicon) == bool(texts or transcripts):
+        raise click.UsageError("give either --lexicon, or --text or --transcripts")
+    if tokens and model:
+        raise click.UsageError("give --tokens or --model, not both")
+    table = read_tokens(tokens) if tokens else None
+    with whole_dir(folder, SETTINGS) as partial:
+        if model:
+            from asr_fst.model.pretrained import pretrained_tokens
+
+            table = pretrained_tokens(model)
+            if texts:
+                normalize_texts(texts, table, partial / "text.txt")
+                texts = (partial / "text.txt",)
+        if lexicon:
+            builder = LangBuilder.from_lexicon(lexicon, table)
+        else:
+            builder = LangBuilder.from_words(count_words(texts, transcripts), unit, vocab_size, table)
+        lang = builder.write(partial, silence, sil_prob)
+    click.echo(f"{folder}: {lang.summary()}")

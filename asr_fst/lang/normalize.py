@@ -1,0 +1,54 @@
+"""Rewrites ordinary prose in the alphabet of a model."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from asr_fst.fst.symbols import SymbolTable
+from asr_fst.lang.reserved import BOS, EOS, UNKNOWN, UNKNOWN_SPELLINGS
+from asr_fst.lang.spelling import token_text
+from asr_fst.textio import read_lines
+
+_SENTENCE_END = re.compile(r"(?<=[^\W\d]{3}[.!?])(?<!Mrs\.)\s+|(?<=[。！？])")
+
+
+class Normalizer:
+    """Takes the tokens' case, and drops the punctuation and accents that they lack."""
+
+    def __init__(self, tokens: SymbolTable) -> None:
+        self.alphabet = set("".join(map(token_text, tokens.symbols[1:])))
+        self.words = functools.cache(self._words)
+        self._letter = functools.cache(self._convert)
+
+    def _convert(self, letter: str) -> str:
+        bare = "".join(c for c in unicodedata.normalize("NFKD", letter) if not unicodedata.combining(c))
+        for form in (letter, "'" if letter in "\u2019\u02bc" else bare):
+            for cased in (form, form.upper(), form.lower()):
+                if self.alphabet.issuperset(cased):
+                    return cased
+        category = unicodedata.category(letter)
+        return "" if category == "Cf" else " " if category[0] in "PZSC" else letter
+
+    def _words(self, field: str) -> tuple[str, ...]:
+        """The words in one field of a text. Those that still cannot be written, such as numbers, are unknown."""
+        if field in (BOS, EOS, *UNKNOWN_SPELLINGS):
+            return () if field in (BOS, EOS) else (UNKNOWN,)
+        parts = "".join(map(self._letter, unicodedata.normalize("NFC", field))).split()
+        quoted = len(parts) > 0 and field[0] in "\u2018'" and field.rstrip(".,;:!?")[-1:] in "\u2019'"
+        parts = [part.strip("'") if quoted else part for part in parts if any(map(str.isalnum, part))]
+        return tuple(part if self.alphabet.issuperset(part) else UNKNOWN for part in parts)
+
+    def sentence(self, text: str) -> str:
+        return " ".join([word for field in text.split() for word in self.words(field)])
+
+
+def normalize_texts(texts: Iterable[Path], tokens: SymbolTable, target: Path) -> None:
+    """Writes the texts with a sentence a line."""
+    normalizer = Normalizer(tokens)
+    with target.open("w", encoding="utf-8") as file:
+        for path in texts:
+            for _, line in read_lines(path):
+                parts = _SENTENCE_END.split(line) if any(mark in line for mark in ".!?。！？") else [line]
+                file.writelines(f"{sentence}\n" for part in parts if (sentence := normalizer.sentence(part)))
