@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import click
+
+from asr_fst.cli._data_options import run_commands_option, skip_bad_option
+from asr_fst.jobs.outputs import whole_dir
+
+
+@click.command()
+@click.argument("data", type=click.Path(path_type=Path))
+@click.option("--corpus", type=click.Path(exists=True, path_type=Path), help="The corpus's folder or file.")
+@click.option("--script", type=click.Path(exists=True, path_type=Path), help="A recipe's prepare.py, which reads it.")
+@click.option("--url", help="A tar archive to download when there is no --corpus.")
+@click.option("--downloads", type=click.Path(path_type=Path), default="download", help="Where downloads are kept.")
+@click.option(
+    "--held-out",
+    type=click.FloatRange(0, 0.4, min_open=True),
+    default=0.1,
+    help="The share of the training speech (five hours at most) that a missing dev or test set gets.",
+)
+@run_commands_option
+@skip_bad_option
+def command(
+    data: Path,
+    corpus: Path | None,
+    script: Path | None,
+    url: str | None,
+    downloads: Path,
+    held_out: float,
+    run_commands: bool,
+    skip_bad: bool,
+) -> None:
+    """Make the data dirs DATA/train, DATA/dev and DATA/test from a corpus (stage 0).
+
+    Without --script, the corpus is anything that prepare-data reads, or a folder of such things with train, dev or
+    test in their names. A missing dev or test set is split off the training set by speaker. What else a script
+    provides, such as a lexicon, goes into DATA/local.
+    """
+    from asr_fst.data.builder import Leniency
+    from asr_fst.data.corpus import complete_sets, prepare_corpus
+
+    with whole_dir(data / "local", "summary.txt") as local:
+        given = prepare_corpus(script, corpus, url, downloads, local, Leniency(run_commands, skip_bad))
+        sets = complete_sets(given, held_out)
+        summary = "".join(f"{name}: {part.describe()}\n" for name, part in sets.items())
+        (local / "summary.txt").write_text(summary)
+        for name, part in sets.items():
+            part.save(data / name)
+    click.echo(summary, nl=False)

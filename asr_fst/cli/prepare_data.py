@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from asr_fst.cli._data_options import run_commands_option, skip_bad_option
+
+
+@click.command()
+@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@run_commands_option
+@skip_bad_option
+def command(source: Path, out: Path, run_commands: bool, skip_bad: bool) -> None:
+    """Make the data dir OUT from one set of utterances.
+
+    \b
+    SOURCE is any of:
+      a Kaldi data dir    wav.scp, text, and optionally segments and utt2spk
+      lhotse manifests    a supervisions file with its recordings beside it, or their folder
+      a CSV or TSV file   columns audio and text, and optionally speaker, id, start and end
+      a folder of audio   a .txt or .lab file beside each file; a subfolder is a speaker
+    """
+    from asr_fst.data.builder import Leniency
+    from asr_fst.data.sources import read_source
+
+    data = read_source(source, Leniency(run_commands, skip_bad))
+    data.save(out)
+    click.echo(f"{out}: {data.describe()}")

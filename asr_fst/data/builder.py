@@ -1,0 +1,146 @@
+"""Collects recordings and utterances from any kind of corpus, and checks each of them."""
+
+import io
+import logging
+import math
+import os
+import re
+import shlex
+import subprocess
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import soundfile
+from lhotse import AudioSource, Recording, SupervisionSegment
+
+from asr_fst.data.datadir import DataDir
+from asr_fst.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
+_SPACE = re.compile(r"[ \t\r\n]+")
+
+
+@dataclass(frozen=True)
+class Leniency:
+    """What the user has allowed."""
+
+    run_commands: bool = False
+    skip_bad: bool = False
+
+
+STRICT = Leniency()
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(names)
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
+
+
+def as_id(name: str) -> str:
+    """A name without the spaces that would split it in a text file."""
+    return _SPACE.sub("_", name.strip())
+
+
+def find_audio(name: str, folders: Iterable[Path]) -> Path:
+    """The file that `name` means, in the first of `folders` that has it."""
+    for folder in folders:
+        if os.path.isfile(path := folder / os.path.expanduser(name)):
+            return path
+    raise InputError(f"the audio file {name} does not exist")
+
+
+def _describe(name: str, kind: str, source: str, audio: Path | io.BytesIO) -> Recording:
+    try:
+        with soundfile.SoundFile(audio) as file:
+            rate, samples, channels = file.samplerate, file.frames, file.channels
+    except (soundfile.SoundFileError, TypeError) as error:
+        cause = getattr(error, "error_string", error)
+        raise InputError(f"{source} is not WAV, FLAC, Ogg, MP3 or other known audio ({cause})") from None
+    if not samples:
+        raise InputError(f"{source} has no samples")
+    return Recording(name, [AudioSource(kind, list(range(channels)), source)], rate, samples, samples / rate)
+
+
+class Builder:
+    """Makes a data dir from `add_*` calls."""
+
+    def __init__(self, leniency: Leniency = STRICT) -> None:
+        self.leniency = leniency
+        self.recordings: dict[str, Recording] = {}
+        self.supervisions: dict[str, SupervisionSegment] = {}
+
+    @contextmanager
+    def at(self, path: Path, line: int | None = None) -> Iterator[None]:
+        """Gives a fault in the block its place; it then stops the work, or only leaves this entry out."""
+        try:
+            yield
+        except InputError as error:
+            if not self.leniency.skip_bad:
+                raise InputError(f"{error} (--skip-bad leaves such entries out)", path, line) from None
+            log.warning("%s; left out", InputError(str(error), path, line))
+
+    def add_recording(self, recording: Recording) -> None:
+        if self.recordings.setdefault(recording.id, recording) != recording:
+            raise InputError(f"{recording.id} appears twice, with different audio")
+
+    def add_file(self, name: str, path: Path) -> None:
+        self.add_recording(_describe(name, "file", os.path.realpath(path), path))
+
+    def allow_command(self, name: str, path: Path, line: int) -> None:
+        """Stops unless the user has asked for commands to run."""
+        if not self.leniency.run_commands:
+            raise InputError(f"the audio of {name} is a command; if you trust it, add --run-commands", path, line)
+
+    def add_command(self, name: str, command: str) -> None:
+        """Audio that a shell command prints. It runs now, and again from the same folder when the audio is read."""
+        done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
+        if done.returncode:
+            raise InputError(f"the command of {name} failed: {done.stderr.decode(errors='replace').strip()[-200:]}")
+        source = f"cd {shlex.quote(os.getcwd())} && {command}"
+        self.add_recording(_describe(name, "command", source, io.BytesIO(done.stdout)))
+
+    def add_utterance(
+        self,
+        name: str,
+        text: str,
+        speaker: str | None = None,
+        recording: str | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+        channel: int | list[int] | None = None,
+    ) -> None:
+        """An utterance of a recording that was added before; by default, the whole recording of the same name."""
+        audio = self.recordings[recording or name]
+        end = audio.duration if end is None else end
+        if not (math.isfinite(start) and math.isfinite(end)) or start < 0:
+            raise InputError(f"{name} has impossible times, {start} to {end}")
+        if start >= audio.duration or end > audio.duration + MAX_OVERSHOOT:
+            raise InputError(f"{name}, {start:.2f} to {end:.2f}, is outside {audio.id}, which lasts {audio.duration} s")
+        if end <= start:
+            raise InputError(f"the end of {name}, {end:.2f}, is before its start, {start:.2f}, or equal to it")
+        duration = round(min(end, audio.duration) - start, 8)
+        if channel is None:
+            channel = audio.channel_ids if audio.num_channels > 1 else audio.channel_ids[0]
+        text = _SPACE.sub(" ", text).strip(" ")
+        new = SupervisionSegment(name, audio.id, start, duration, channel, text, speaker=as_id(speaker or name))
+        if self.supervisions.setdefault(name, new) != new:
+            raise InputError(f"{name} appears twice, with different content")
+
+    def finish(self, source: Path) -> DataDir:
+        """The data dir of all that was added from `source`."""
+        if not self.supervisions:
+            raise InputError("found no utterance here", source)
+        data = DataDir.of(self.recordings.values(), self.supervisions.values())
+        usual = Counter(r.sampling_rate for r in data.recordings).most_common(1)[0][0]
+        if odd := [f"{r.id} ({r.sampling_rate} Hz)" for r in data.recordings if r.sampling_rate != usual]:
+            log.warning("most recordings are at %d Hz, but not %s; features are made at one rate", usual, some(odd))
+        mixed = [s for s in data.supervisions if isinstance(s.channel, list) and len(s.channel) > 1]
+        if mixed:
+            log.warning("features mix the channels of %s", some(f"{s.id} ({len(s.channel)} channels)" for s in mixed))
+        return data

@@ -1,0 +1,24 @@
+"""Divides work among jobs."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+from asr_fst.errors import InputError
+
+Item = TypeVar("Item")
+
+
+def parse_shard(shard: str) -> tuple[int, int]:
+    """The I and N of "I/N"."""
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"a shard is I/N with I from 1 to N, such as 2/8; found {shard!r}")
+    return int(match[1]), int(match[2])
+
+
+def select_shard(items: Iterable[Item], shard: str | None) -> list[Item]:
+    """Part I of N nearly equal runs of `items`, or all of them for None. In order, the parts make up the whole."""
+    everything = list(items)
+    index, count = parse_shard(shard or "1/1")
+    return everything[len(everything) * (index - 1) // count : len(everything) * index // count]
