@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.core import frozen
+from asr_fst.fst.core import frozen, offsets_of
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.lang.lexicon import Entry, read_lexicon
-from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary, some
+from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary
 from asr_fst.lang.spelling import Speller
 from asr_fst.store import load_arrays, save_arrays
 from asr_fst.textio import read_text
@@ -73,7 +72,9 @@ class Lang:
         if probability == 0:
             return replace(self, silence=0, sil_prob=0.0)
         if not 0 < (silence := self.tokens.ids.get(token or "", 0)) < self.num_tokens:
-            raise InputError(f"the silence token {token} is not among the tokens; name another, or use --sil-prob 0", path)
+            raise InputError(
+                f"the silence token {token} is not among the tokens; name another, or use --sil-prob 0", path
+            )
         return replace(self, silence=silence, sil_prob=probability)
 
     @cached_property
@@ -155,7 +156,7 @@ def index_entries(
         raise InputError(f"{entry.word} uses the token {token}, which {cause}", path, entry.line)
     return Pronunciations(
         frozen([words.ids[entry.word] for entry in entries], np.int32),
-        frozen(np.cumsum([0, *(len(entry.tokens) for entry in entries)]), np.int32),
+        frozen(offsets_of([len(entry.tokens) for entry in entries]), np.int32),
         frozen(flat),
         frozen(np.abs(np.log([entry.probability for entry in entries])), np.float32),
     )
@@ -213,8 +214,4 @@ def _parse(folder: Path) -> Lang:
     added = dict.fromkeys(entry.word for entry in entries if not words.ids.get(entry.word))
     words = SymbolTable((EPS, *words.symbols[1:], *added))
     prons = index_entries(entries, tokens, words, folder / "lexicon.txt")
-    lang = Lang(tokens, words, prons, speller=Speller.infer(entries, tokens))
-    if missing := lang.unpronounced():
-        message = "%s: %d word(s) without a pronunciation in lexicon.txt, which cannot be recognised: %s"
-        logging.getLogger(__name__).warning(message, folder / "words.txt", len(missing), some(missing))
-    return lang
+    return Lang(tokens, words, prons, speller=Speller.infer(entries, tokens))

@@ -67,7 +67,9 @@ def _check_words_have_no_spaces(lines: list[tuple[int, str]], path: str | Path) 
     spaced = [(n, head) for n, head in heads if len(head) > 1 and not (_NUMBER.fullmatch(head[1]) or "#" in head)]
     if spaced and 2 * (len(heads) - len(spaced)) >= len(lines):
         number, head = spaced[0]
-        raise InputError(f"the word {' '.join(head)[:80]!r} has a space in it; write {'_'.join(head)[:80]}", path, number)
+        raise InputError(
+            f"the word {' '.join(head)[:80]!r} has a space in it; write {'_'.join(head)[:80]}", path, number
+        )
 
 
 def _without_comment_lines(
@@ -111,7 +113,9 @@ def _parse(fields: list[str], known: Container[str] | None, weighted: bool, path
     if rest and rest[0][0] == "/" and "/" not in word and _SLASHED.fullmatch(" ".join(rest)):
         prons = [_split_ipa(text) for text in " ".join(rest).split("/")[1::2]]
     if not all(prons):
-        raise InputError(f"{word[:80]} has no pronunciation (spaces or tabs separate a word and its tokens)", path, line)
+        raise InputError(
+            f"{word[:80]} has no pronunciation (spaces or tabs separate a word and its tokens)", path, line
+        )
     if max(map(len, prons)) > MAX_PRONUNCIATION:
         raise InputError(f"{word[:80]} has more than the limit of {MAX_PRONUNCIATION} tokens", path, line)
     return [Entry(word, pron, probability, line) for pron in prons]

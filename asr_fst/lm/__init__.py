@@ -1,1 +1,1 @@
-"""ARPA models: reading, estimation and G."""
+"""Language models: ARPA files, their estimation, and G."""

@@ -1,0 +1,30 @@
+"""asr-fst arpa-to-fst"""
+
+from pathlib import Path
+
+import click
+
+from asr_fst.cli._options import INPUT, OUTPUT
+
+
+@click.command()
+@click.argument("lang", type=INPUT)
+@click.argument("arpa", metavar="LM.arpa", type=INPUT)
+@click.argument("out", metavar="G.fst", type=OUTPUT)
+@click.option("--max-order", type=click.IntRange(1), help="Leave out longer n-grams.")
+def command(lang: Path, arpa: Path, out: Path, max_order: int | None) -> None:
+    """Convert an ARPA model to G, an OpenFst file with the labels of LANG/words.txt.
+
+    Backoff arcs read #0 and write nothing, as in Kaldi.
+    """
+    from asr_fst.lang.lang import Lang
+    from asr_fst.lm.arpa import read_arpa
+    from asr_fst.lm.convert import ngram_fst
+    from asr_fst.lm.g_file import write_g
+    from asr_fst.lm.model import log_notes
+
+    words, model = Lang.load(lang).words, read_arpa(arpa)
+    fst, notes = ngram_fst(model.truncated(max_order) if max_order else model, words, arpa)
+    log_notes(arpa, notes)
+    write_g(fst, words, out)
+    click.echo(f"{out}: {fst.num_states:,} states, {fst.num_arcs:,} arcs")

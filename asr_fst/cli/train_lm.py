@@ -1,0 +1,35 @@
+"""asr-fst train-lm"""
+
+from pathlib import Path
+
+import click
+
+from asr_fst.cli._options import INPUT, OUTPUT
+
+
+def _counts(_context: click.Context, _option: click.Parameter, value: str) -> list[int]:
+    try:
+        return [int(count) for count in value.replace(",", " ").split()] or [0]
+    except ValueError:
+        raise click.BadParameter("expected whole numbers, as in 0,1,1") from None
+
+
+@click.command()
+@click.argument("text", type=INPUT)
+@click.argument("out", metavar="OUT.arpa", type=OUTPUT)
+@click.option("--order", default=3, help="The longest n-grams.")
+@click.option("--prune", default="0", callback=_counts, help="For each order, drop n-grams seen no more often: 0,1,1.")
+@click.option("--utterance-ids", is_flag=True, help="TEXT is a Kaldi text file: skip the first field of each line.")
+@click.option("--lang", type=INPUT, help="A lang dir, whose words all get a probability, even those not in TEXT.")
+def command(text: Path, out: Path, order: int, prune: list[int], utterance_ids: bool, lang: Path | None) -> None:
+    """Estimate an n-gram model from a text with a sentence a line.
+
+    Smoothing is interpolated modified Kneser-Ney. A name that ends in .gz gets a gzipped file.
+    """
+    from asr_fst.lang.lang import Lang
+    from asr_fst.lm.arpa_writer import write_arpa
+    from asr_fst.lm.kneser_ney import train_lm
+
+    model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else ())
+    write_arpa(model, out)
+    click.echo(f"{out}: " + ", ".join(f"{count:,} {n}-grams" for n, count in enumerate(model.counts, 1)))

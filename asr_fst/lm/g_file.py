@@ -1,0 +1,43 @@
+"""G.fst, and the small file beside it that says which word table its labels belong to."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from asr_fst.errors import InputError
+from asr_fst.fst.core import Fst
+from asr_fst.fst.openfst import write_openfst
+from asr_fst.fst.symbols import SymbolTable
+from asr_fst.jobs.outputs import whole_file
+
+VERSION = 1
+
+
+def file_digest(path: str | Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def words_digest(words: SymbolTable, size: int | None = None) -> str:
+    return hashlib.sha256("\n".join(words.symbols[:size]).encode()).hexdigest()
+
+
+def write_g(fst: Fst, words: SymbolTable, path: str | Path) -> None:
+    write_openfst(fst, path)
+    label = {"version": VERSION, "fst": file_digest(path), "size": len(words), "words": words_digest(words)}
+    with whole_file(f"{path}.json") as partial:
+        partial.write_text(json.dumps(label) + "\n")
+
+
+def check_words(path: str | Path, words: SymbolTable) -> None:
+    """Refuses a G that is known to have been made for other words. Words added to the table since do no harm."""
+    try:
+        label = json.loads(Path(f"{path}.json").read_bytes())
+        foreign = label["words"] != words_digest(words, label["size"]) and label["fst"] == file_digest(path)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return
+    if foreign:
+        raise InputError("this G was made for another words.txt; run arpa-to-fst again with this lang dir", path)
