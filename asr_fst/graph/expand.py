@@ -120,6 +120,7 @@ _SEEN = np.dtype([("ahead", "<i4"), ("place", "<i4"), ("sibling", "<i4"), ("numb
 @hot_kernel
 def _write_out(
     view: TopologyView,
+    starts: np.ndarray,
     first: np.ndarray,
     seen: np.ndarray,
     scratch: np.ndarray,
@@ -129,9 +130,11 @@ def _write_out(
 ) -> int:
     """Writes the reachable states depth first, which keeps a word's states together. Returns 0 if out of room."""
     bits = view.shape.place_bits
-    seen[0].ahead, seen[0].place, seen[0].sibling, seen[0].number = 0, 0, -1, -1
-    first[0] = top = 0  # until a state is written, its `number` links the stack
-    num_seen, num_states, num_arcs = 1, 0, 0
+    for index in range(len(starts)):  # until a state is written, its `number` links the stack
+        new, first[starts[index]] = seen[index], index
+        new.ahead, new.place, new.sibling, new.number = starts[index], 0, -1, index + 1
+    seen[len(starts) - 1].number = -1
+    top, num_seen, num_states, num_arcs = 0, len(starts), 0, 0
     while top >= 0:
         state = seen[top]
         top, state.number = state.number, num_states
@@ -166,8 +169,15 @@ def expand_topology(tokens: Fst, hmms: Hmms) -> Fst:
 
     In each state, the blank and the arcs inside a unit come first, and the rest keep the token graph's order.
     """
-    if not tokens.validated(ilabels=4 * hmms.num_units).num_states:
-        return tokens
+    return expand_batch(tokens, hmms, np.zeros(1))[0] if tokens.num_states else tokens
+
+
+def expand_batch(tokens: Fst, hmms: Hmms, starts: np.ndarray) -> tuple[Fst, np.ndarray]:
+    """Expands disjoint token graphs that share one `Fst`. Also returns each one's start; its other states follow it."""
+    tokens.validated(ilabels=4 * hmms.num_units)
+    starts = frozen(starts, np.int32)
+    if not 0 < len(starts) <= tokens.num_states or starts.view(np.uint32).max() >= tokens.num_states:
+        raise InputError("a start state is not among the token graph's states")
     view = topology_view(array_view(tokens), hmms)
     fan = len(hmms.topology.arcs) + 1
     scratch = np.empty((int(np.diff(tokens.offsets).max()) + 1) * fan, WIDE_ARC)
@@ -176,9 +186,9 @@ def expand_topology(tokens: Fst, hmms: Hmms) -> Fst:
         room = min(room, MAX_SIZE)
         states = room // 2 + 1
         offsets, arcs, final = np.empty(states + 1, np.int32), np.empty(room, ARC), np.empty(states, np.float32)
-        first = np.full(tokens.num_states, -1, np.int32)
-        if size := _write_out(view, first, np.empty(states, _SEEN), scratch, offsets, arcs, final):
-            return Fst(offsets[: size + 1], arcs[: offsets[size]], final[:size])
+        first, seen = np.full(tokens.num_states, -1, np.int32), np.empty(states, _SEEN)
+        if size := _write_out(view, starts, first, seen, scratch, offsets, arcs, final):
+            return Fst(offsets[: size + 1], arcs[: offsets[size]], final[:size]), seen["number"][: len(starts)].copy()
         if room == MAX_SIZE:
             raise InputError(f"the graph would pass the limit of {MAX_SIZE:,} arcs; use a smaller LM")
         room *= 3

@@ -1,0 +1,23 @@
+"""asr-fst compute-emissions"""
+
+from pathlib import Path
+
+import click
+
+from asr_fst.cli._options import OUTPUT, shard_option
+
+
+@click.command()
+@click.argument("model")
+@click.argument("feats", type=OUTPUT)
+@click.argument("out", metavar="OUT.npz", type=OUTPUT)
+@shard_option
+def command(model: str, feats: Path, out: Path, shard: str | None) -> None:
+    """Write the log-probabilities of MODEL for each utterance of FEATS, as `decode` reads them.
+
+    FEATS is an output of compute-fbank, or a data dir. With a data dir, MODEL may also be a Hugging Face CTC model,
+    by name or folder.
+    """
+    from asr_fst.model.emissions import compute_emissions
+
+    compute_emissions(model, feats, out, shard)

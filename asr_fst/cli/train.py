@@ -1,0 +1,56 @@
+"""Stage 5: the acoustic model."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from asr_fst.cli._options import INPUT, OUTPUT
+from asr_fst.graph.topology import TOPOLOGIES, get_topology
+from asr_fst.model.settings import CONFIGS, NetworkSettings, TrainSettings, make_settings
+
+
+def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
+    for item in reversed(fields(TrainSettings) + fields(NetworkSettings)):
+        kind = click.Choice(item.metadata["choices"]) if "choices" in item.metadata else item.type
+        others = "".join(f"; {name}: {values[item.name]}" for name, values in CONFIGS.items() if item.name in values)
+        text = f"{item.metadata['help']}  [default: {item.default}{others}]"
+        function = click.option("--" + item.name.replace("_", "-"), type=kind, help=text)(function)
+    return function
+
+
+@click.command()
+@click.argument("lang", type=OUTPUT)
+@click.argument("feats", type=OUTPUT)
+@click.argument("model", type=OUTPUT)
+@click.option("--dev", type=INPUT, help="Features whose loss is reported after each epoch.")
+@click.option("--topology", default="hmm2", metavar="NAME|FILE", help=f"A file, or one of {', '.join(TOPOLOGIES)}.")
+@click.option(
+    "--config", type=click.Choice(list(CONFIGS)), default="small", help="Sets other defaults; large is for GPUs."
+)
+@click.option("--check", is_flag=True, help="Only report the hours, missing words and utterances that are too short.")
+@click.option("--checkpoint-seconds", type=click.FloatRange(0), default=30.0, help="Time between checkpoints.")
+@_setting_options
+def command(
+    lang: Path,
+    feats: Path,
+    model: Path,
+    dev: Path | None,
+    topology: str,
+    config: str,
+    check: bool,
+    checkpoint_seconds: float,
+    **changes: Any,
+) -> None:
+    """Train an acoustic model on the features FEATS with the lang dir LANG, into the folder MODEL.
+
+    It uses a GPU where there is one. If it is stopped, the same command goes on from the last checkpoint. For
+    several processes, run `torchrun --nproc-per-node N -m asr_fst train ...`.
+    """
+    settings = make_settings(config, **{name: value for name, value in changes.items() if value is not None})
+    from asr_fst.model.training import train_model
+
+    others: dict[str, Any] = {"dev_dir": dev, "checkpoint_seconds": checkpoint_seconds, "check_only": check}
+    train_model(lang, feats, model, get_topology(topology), *settings, **others)

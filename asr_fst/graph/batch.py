@@ -1,0 +1,95 @@
+"""The expanded graphs of a batch of utterances, as the loss and the aligner read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from asr_fst.errors import InputError
+from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
+from asr_fst.graph.expand import expand_batch
+from asr_fst.graph.hmms import Hmms
+from asr_fst.jit import kernel
+
+MAX_CELLS = 1 << 30  # frames x states of one utterance
+
+
+@dataclass(frozen=True, eq=False)
+class GraphBatch:
+    """Utterance `i` has the states of `fst` from `spans[i, 0]`, its start, up to `spans[i, 1]`.
+
+    Input labels are the transition ids of `hmms`. All arcs into one state read one column, or all are epsilon.
+    """
+
+    fst: Fst
+    spans: np.ndarray
+    hmms: Hmms
+
+    @classmethod
+    def from_joined(cls, tokens: Fst, starts: np.ndarray, hmms: Hmms) -> "GraphBatch":
+        """Expands disjoint token graphs, given as one `Fst` and their start states. No two epsilons may adjoin."""
+        if not tokens.ilabel.all():
+            epsilon = tokens.ilabel == 0
+            if np.isin(tokens.dst[epsilon], tokens.src[epsilon]).any():
+                raise InputError("in a graph for the loss, an epsilon arc may not follow another")
+        fst, first = expand_batch(tokens, hmms, starts)
+        spans = np.empty((len(first), 2), np.int64)
+        spans[:, 0], spans[:-1, 1], spans[-1, 1] = first, first[1:], fst.num_states
+        return cls(fst, spans, hmms)
+
+    @classmethod
+    def expand(cls, graphs: Sequence[Fst], hmms: Hmms) -> "GraphBatch":
+        """Expands one token graph for each utterance."""
+        states = np.cumsum([0, *(graph.num_states for graph in graphs)])
+        sizes = np.array([graph.num_arcs for graph in graphs])
+        arcs = np.frombuffer(bytearray().join(graph.arcs.data for graph in graphs), ARC)
+        arcs["dst"] += np.repeat(states[:-1], sizes)
+        ends = [graph.offsets[1:] + shift for graph, shift in zip(graphs, sizes.cumsum() - sizes, strict=True)]
+        joined = Fst(np.concatenate([[0], *ends]), arcs, np.concatenate([graph.final for graph in graphs]))
+        return cls.from_joined(joined, states[:-1], hmms)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of states of each graph."""
+        return self.spans[:, 1] - self.spans[:, 0]
+
+    def repeated(self, count: int) -> "GraphBatch":
+        """A batch of one graph, as that graph for each of `count` utterances."""
+        return replace(self, spans=self.spans.repeat(count, axis=0))
+
+    def min_frames(self) -> np.ndarray:
+        """The length of the shortest path of each graph, which has no epsilon."""
+        return _min_frames(self.fst.offsets, self.fst.arcs, self.fst.final, frozen(self.spans))
+
+    def check(self, shape: Sequence[int], lengths: np.ndarray) -> None:
+        """Refuses emissions (frames x batch x columns) that a kernel could not safely read with these graphs."""
+        frames, count, columns = shape
+        if lengths.shape != (count,) or count != len(self.spans):
+            raise InputError(f"there are {count} utterances, {lengths.size} lengths and {len(self.spans)} graphs")
+        if lengths.min() < 0 or lengths.max() > frames:
+            raise InputError(f"the input lengths must lie between 0 and the {frames} frames given")
+        if columns < self.hmms.num_columns:
+            raise InputError(f"the graphs read {self.hmms.num_columns} columns, and the emissions have {columns}")
+        if (lengths * self.sizes).max() > MAX_CELLS:
+            raise InputError(f"an utterance's frames times its states pass the limit of {MAX_CELLS:,}; split it")
+
+
+@kernel
+def _min_frames(offsets: np.ndarray, arcs: np.ndarray, final: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    fewest = np.full(len(spans), MAX_SIZE)
+    depth, queue = np.full(len(final), -1), np.empty(len(final), np.int64)
+    for graph in range(len(spans)):
+        queue[0], depth[spans[graph, 0]] = spans[graph, 0], 0
+        head, tail = 0, 1
+        while head < tail:
+            state = queue[head]
+            head += 1
+            if final[state] < np.inf:
+                fewest[graph] = depth[state]
+                break
+            for index in range(offsets[state], offsets[state + 1]):
+                dst = arcs[index].dst
+                if depth[dst] < 0:
+                    queue[tail], depth[dst] = dst, depth[state] + 1
+                    tail += 1
+    return fewest
