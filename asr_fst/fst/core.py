@@ -24,6 +24,17 @@ def frozen(values: ArrayLike, dtype: Any = None) -> np.ndarray:
     return view
 
 
+def offsets_of(counts: ArrayLike) -> np.ndarray:
+    """Where each of several runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The runs `start, start + 1, ...` of the given lengths, one after another."""
+    offsets = offsets_of(counts)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fst:
     """An immutable weighted transducer; an acceptor has equal labels on both sides.
@@ -31,6 +42,10 @@ class Fst:
     State 0 is the start, and a graph with no states accepts nothing. The arcs of state `s` are
     `arcs[offsets[s]:offsets[s + 1]]`. Weights are costs (minus log-probabilities), and `final[s]` is
     infinite where `s` is not final. Each array of `attrs` has one value for each arc.
+
+    Float attributes add up along a path, as costs do, so they may have a part on final states too:
+    `final_attrs` has one value for each state. `tracked` is the torch tensor behind `weights`, where
+    gradients are wanted; see `with_weights`.
     """
 
     offsets: np.ndarray
@@ -39,6 +54,8 @@ class Fst:
     attrs: Mapping[str, np.ndarray] = field(default_factory=dict)
     isymbols: SymbolTable | None = None
     osymbols: SymbolTable | None = None
+    final_attrs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    tracked: Any = None
 
     def __post_init__(self) -> None:
         for name, dtype in (("offsets", np.int32), ("arcs", ARC), ("final", np.float32)):
@@ -64,7 +81,7 @@ class Fst:
         arcs = np.empty(len(sources), ARC)
         arcs["dst"], arcs["ilabel"], arcs["olabel"], arcs["cost"] = dst, ilabel, olabel, cost
         order = np.argsort(sources, kind="stable")
-        offsets = np.concatenate([[0], np.bincount(sources, minlength=len(finals)).cumsum()])
+        offsets = offsets_of(np.bincount(sources, minlength=len(finals)))
         ordered = {name: np.asarray(values)[order] for name, values in (attrs or {}).items()}
         return cls(offsets, arcs[order], finals, ordered, isymbols, osymbols).validated()
 
@@ -97,6 +114,20 @@ class Fst:
     def cost(self) -> np.ndarray:
         return self.arcs["cost"]
 
+    @property
+    def is_acceptor(self) -> bool:
+        return bool((self.ilabel == self.olabel).all())
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The cost of each arc, then the final cost of each state. Arc maps index this array."""
+        return np.concatenate([self.cost, self.final])
+
+    def attr_weights(self, name: str) -> np.ndarray:
+        """A float attribute laid out as `weights` is; 0 where the graph lacks it."""
+        on_arcs = self.attrs.get(name, np.zeros(self.num_arcs, np.float32))
+        return np.concatenate([on_arcs, self.final_attrs.get(name, np.zeros(self.num_states, on_arcs.dtype))])
+
     def validated(self, path: Any = None, ilabels: int = MAX_SIZE, olabels: int = MAX_SIZE) -> "Fst":
         """Returns the graph if kernels can safely read it, with labels below the given counts."""
         offsets = self.offsets
@@ -104,6 +135,8 @@ class Fst:
             raise InputError("the graph's arc offsets do not match its states and arcs", path)
         if (offsets[1:] < offsets[:-1]).any() or any(len(a) != self.num_arcs for a in self.attrs.values()):
             raise InputError("the graph's arc offsets or attributes do not match its arcs", path)
+        if any(len(values) != self.num_states for values in self.final_attrs.values()):
+            raise InputError("the graph's final attributes do not match its states", path)
         if not (self.final > -np.inf).all():
             raise InputError("a final cost is NaN or minus infinity", path)
         limits = (("ilabel", ilabels), ("olabel", olabels), ("dst", self.num_states))
@@ -120,14 +153,21 @@ class Fst:
         """The graph without its symbols, as entries for `store.save_arrays`."""
         arrays = {"offsets": self.offsets, "arcs": self.arcs, "final": self.final}
         arrays |= {f"attr.{name}": values for name, values in self.attrs.items()}
+        arrays |= {f"final_attr.{name}": values for name, values in self.final_attrs.items()}
         return {f"{prefix}.{name}": values for name, values in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Fst":
         """The inverse of `to_arrays`. The caller validates."""
-        mark = f"{prefix}.attr."
-        attrs = {name.removeprefix(mark): values for name, values in arrays.items() if name.startswith(mark)}
-        return cls(arrays[f"{prefix}.offsets"], arrays[f"{prefix}.arcs"], arrays[f"{prefix}.final"], attrs)
+        attrs, final_attrs = (
+            {name.removeprefix(mark): values for name, values in arrays.items() if name.startswith(mark)}
+            for mark in (f"{prefix}.attr.", f"{prefix}.final_attr.")
+        )
+        offsets, arcs, final = (arrays[f"{prefix}.{name}"] for name in ("offsets", "arcs", "final"))
+        return cls(offsets, arcs, final, attrs, final_attrs=final_attrs)
 
     def __repr__(self) -> str:
         return f"Fst({self.num_states} states, {self.num_arcs} arcs)"
+
+
+EMPTY = Fst(np.zeros(1, np.int32), np.empty(0, ARC), np.empty(0, np.float32))
