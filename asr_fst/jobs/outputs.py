@@ -44,3 +44,10 @@ def whole_dir(path: str | Path, marker: str) -> Iterator[Path]:
         if target.exists():
             target.rename(scratch / "old")
         shutil.move(scratch / "new", target)
+
+
+def refuse_overwriting(out: str | Path, *inputs: str | Path) -> None:
+    """A folder is replaced as a whole, so it must not hold what it is made from."""
+    for source in inputs:
+        if Path(source).resolve().is_relative_to(Path(out).resolve()):
+            raise InputError(f"writing this folder would replace its input {source}; name another", out)

@@ -1,0 +1,174 @@
+"""Hotwords: boosted words and phrases, laid over a compiled graph.
+
+The phrases become a small LG of their own, which hangs from the state where the LM has backed off to unigrams.
+Each leads back to the LM state that its words lead to, so the words after it keep their context.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asr_fst.errors import InputError
+from asr_fst.fst.core import Fst
+from asr_fst.fst.symbols import SymbolTable
+from asr_fst.graph.expand import topology_view
+from asr_fst.graph.graph import Graph, Sources
+from asr_fst.graph.lg import build_lg, sort_lexicon
+from asr_fst.graph.views import ArrayView, expand, final_cost, sorted_view
+from asr_fst.jit import implements
+from asr_fst.lang.lang import Lang, Pronunciations
+from asr_fst.lang.lexicon import read_lexicon
+from asr_fst.lang.reserved import NOT_WORDS
+from asr_fst.lm.scorer import score_word, unigram_state
+from asr_fst.textio import read_fields
+
+MAX_BOOST = 1000.0
+NEW_WORD_COST = 12.0  # the LM cost of a word that the LM lacks: that of a rare word
+
+
+class Hotword(NamedTuple):
+    words: Sequence[str]
+    boost: float
+    path: Path | None = None
+    line: int | None = None
+
+
+def read_hotwords(path: str | Path, boost: float) -> list[Hotword]:
+    """A word or phrase on each line, then its own boost as `:NUMBER` if it has one."""
+    hotwords = []
+    for line, fields in read_fields(path):
+        own = boost
+        if len(fields) > 2 and fields[-2] == ":":
+            fields[-2:] = [":" + fields[-1]]
+        if fields[-1].startswith(":"):
+            try:
+                own = float((last := fields.pop())[1:])
+            except ValueError:
+                raise InputError(f"a boost is written like :2.5, found {last[:40]!r}", path, line) from None
+        hotwords.append(Hotword(fields, own, Path(path), line))
+    return hotwords
+
+
+class PatchedView(NamedTuple):
+    """A token graph with more states after its own, and with the arcs of one of those added to state `root`."""
+
+    base: ArrayView
+    patch: ArrayView
+    root: int
+    patch_root: int
+
+
+@implements(expand, PatchedView)
+def _expand_patched(view: PatchedView, state: int, bound: float, sink: Any, count: int) -> int:
+    size = len(view.base.final)
+    if state < size:
+        count = expand(view.base, state, bound, sink, count)
+    if state >= size or state == view.root:
+        count = expand(view.patch, state - size if state >= size else view.patch_root, bound, sink, count)
+    return count
+
+
+@implements(final_cost, PatchedView)
+def _final_patched(view: PatchedView, state: int) -> float:
+    return view.base.final[state] if state < len(view.base.final) else np.float32(np.inf)
+
+
+class _Vocabulary:
+    """Finds the id and the pronunciations of a word, and gives new words ids."""
+
+    def __init__(self, lang: Lang, lexicon: str | Path | None) -> None:
+        self.lang, self.new = lang, dict[str, int]()
+        self.given: dict[str, list[tuple[list[int], float]]] = {}
+        for entry in read_lexicon(lexicon, lang.tokens) if lexicon else ():
+            if bad := [token for token in entry.tokens if not 0 < lang.tokens.ids.get(token, 0) < lang.num_tokens]:
+                raise InputError(f"{entry.word} uses the token {bad[0]}, which the graph lacks", lexicon, entry.line)
+            tokens = [lang.tokens.ids[token] for token in entry.tokens]
+            self.given.setdefault(entry.word, []).append((tokens, -math.log(entry.probability)))
+        self.order = np.argsort(lang.prons.word, kind="stable")
+        self.bounds = np.searchsorted(lang.prons.word[self.order], np.arange(len(lang.words) + 1))
+
+    def find(self, text: str, hotword: Hotword) -> tuple[int, list[tuple[list[int], float]]]:
+        lang, prons = self.lang, self.lang.prons
+        word = next((lang.words.ids[form] for form in (text, text.upper(), text.lower()) if form in lang.words), 0)
+        own = self.order[self.bounds[word] : self.bounds[word + 1]]
+        found = [(prons.tokens[prons.offsets[p] : prons.offsets[p + 1]].tolist(), float(prons.cost[p])) for p in own]
+        found += self.given.get(text, [])
+        if not found and (spelled := lang.spell(text)):
+            found = [(spelled, 0.0)]
+        if not found or text in NOT_WORDS:
+            cause = "is not in the lexicon" if lang.unit == "phone" else "cannot be spelled with the graph's tokens"
+            raise InputError(f"{text} {cause}; pronounce it in --hotword-lexicon", hotword.path, hotword.line)
+        return word or self.new.setdefault(text, len(lang.words) + len(self.new)), found
+
+
+def _validated(graph: Graph) -> Sources:
+    sources = graph.sources
+    if sources is None or graph.hmms is None or not len(sources.lg.root):
+        raise InputError("hotwords need a graph dir from compile-hlg, with no context tree")
+    lg, g = sources.lg, sources.g.validated(sources.lang_dir.parent)
+    lg.fst.validated(sources.lang_dir.parent, 4 * graph.hmms.num_units, len(graph.outputs))
+    if any(len(states) != g.num_states or states.max() >= lg.fst.num_states for states in (lg.root, lg.after_word)):
+        raise InputError("the graph is damaged; run compile-hlg again", sources.lang_dir.parent)
+    return sources
+
+
+def with_hotwords(
+    graph: Graph, hotwords: Sequence[Hotword] | Mapping[str, float], lexicon: str | Path | None = None
+) -> Graph:
+    """The graph with these phrases boosted. `lexicon` pronounces new words, which letter and BPE units need not do."""
+    if isinstance(hotwords, Mapping):
+        hotwords = [Hotword(phrase.split(), boost) for phrase, boost in hotwords.items()]
+    if not hotwords:
+        return graph
+    sources = _validated(graph)
+    assert graph.hmms is not None
+    lg, g, lang = sources.lg, sources.g, Lang.load(sources.lang_dir)
+    if lang.words != graph.words or lang.tokens != graph.tokens:
+        raise InputError("this has been edited since the graph was made; run compile-hlg again", sources.lang_dir)
+    vocabulary, unigram = _Vocabulary(lang, lexicon), unigram_state(g)
+
+    # Each word of each phrase is a word of the patch, and the state that it leads to, under one number.
+    arcs: list[tuple[int, float, int, float]] = []  # source, LM cost, the real word, boost
+    prons: list[tuple[int, list[int], float]] = []
+    returns: dict[int, int] = {}
+    boosts = np.zeros(len(graph.words), np.float32)
+    for hotword in hotwords:
+        if not hotword.words or not 0 <= hotword.boost <= MAX_BOOST:
+            raise InputError(f"expected words, and a boost from 0 to {MAX_BOOST:g}", hotword.path, hotword.line)
+        src, state = 0, unigram
+        for text in hotword.words:
+            word, found = vocabulary.find(text, hotword)
+            cost, after, _ = score_word(g.offsets, g.arcs, state, word)
+            arcs.append((src, cost if after >= 0 else cost + NEW_WORD_COST, word, hotword.boost))
+            src, state = len(arcs), after if after >= 0 else unigram
+            prons += [(src, *pron) for pron in found]
+        returns[src] = lg.after_word[state] if lg.after_word[state] >= 0 else lg.root[unigram]
+        if len(hotword.words) == 1 and word < len(boosts):  # it is boosted in every context that the LM has for it
+            boosts[word] = max(boosts[word], hotword.boost)
+
+    sources_, costs, words, own_boosts = map(np.array, zip(*arcs, strict=True))
+    numbers, tokens, pron_costs = zip(*prons, strict=True)
+    table = Pronunciations(
+        np.array(numbers), np.cumsum([0, *map(len, tokens)]), np.concatenate(tokens), np.array(pron_costs, np.float32)
+    )
+    patch_lexicon, rows = sort_lexicon(replace(lang, words=SymbolTable([""] * (len(arcs) + 1)), prons=table))
+    labels, final = np.arange(1, len(arcs) + 1), np.full(len(arcs) + 1, np.inf)
+    final[list(returns)] = 0
+    patch = build_lg(patch_lexicon, Fst.from_arcs(sources_, labels, labels, labels, costs, final))
+
+    rows["cost"] -= np.append(0, own_boosts)[rows["word"]]
+    rows["word"] = np.append(0, words)[rows["word"]]
+    outputs = graph.outputs.copy()
+    outputs["cost"] -= boosts[np.maximum(outputs["word"], 0)]
+    states = lg.fst.num_states + np.arange(patch.fst.num_states)
+    states[patch.after_word[list(returns)]] = list(returns.values())
+    moved = patch.fst.arcs.copy()
+    moved["dst"], moved["olabel"] = states[moved["dst"]], np.where(moved["olabel"], moved["olabel"] + len(outputs), 0)
+    views = sorted_view(lg.fst), sorted_view(replace(patch.fst, arcs=moved))
+    view = topology_view(PatchedView(*views, int(lg.root[unigram]), int(patch.root[0])), graph.hmms)
+    all_words = SymbolTable((*graph.words, *vocabulary.new))
+    return replace(graph, view=view, outputs=np.concatenate([outputs, rows]), words=all_words, hlg=None, sources=None)

@@ -1,0 +1,68 @@
+"""Decodes a set of utterances into a decode dir."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from asr_fst.errors import InputError
+from asr_fst.graph.graph import Graph
+from asr_fst.progress import progress
+from asr_fst.search.decode_dir import write_decode_dir
+from asr_fst.search.hypothesis import Hypothesis
+from asr_fst.search.search import Search
+from asr_fst.search.settings import SearchSettings
+
+Result = TypeVar("Result")
+
+
+def in_threads(work: Callable[[str], Result], names: Sequence[str], jobs: int) -> Iterator[Result]:
+    """The results in order. Kernels release the GIL, so threads run side by side on one copy of a graph."""
+    if jobs == 1:
+        yield from map(work, names)
+        return
+    from collections import deque
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(jobs) as pool:
+        running = deque(pool.submit(work, name) for name in names[: 8 * jobs])
+        for name in names[8 * jobs :]:
+            yield running.popleft().result()
+            running.append(pool.submit(work, name))
+        yield from (future.result() for future in running)
+
+
+def decode_set(
+    graph: Graph,
+    emissions: Mapping[str, np.ndarray],
+    out: str | Path,
+    settings: SearchSettings,
+    frame_shift: float,
+    names: Sequence[str] | None = None,
+    jobs: int = 1,
+) -> None:
+    """Decodes the utterances `names`, or all."""
+    names, own = list(emissions) if names is None else names, threading.local()
+
+    def decode(name: str) -> tuple[Hypothesis, bytes]:
+        if not hasattr(own, "search"):
+            own.search = Search(graph, settings)
+        log_probs = emissions[name]
+        try:
+            best = own.search.decode(log_probs)
+        except InputError as error:
+            raise InputError(f"utterance {name}: {error}", getattr(emissions, "path", None)) from None
+        if not settings.lattices:
+            return best, b""
+        from asr_fst.search.archive import pack_lattice
+
+        lattice = own.search.lattice()
+        return lattice.with_confidences(best), pack_lattice(lattice)
+
+    lattices = (graph.words, graph.unknown_cost) if settings.lattices else None
+    with write_decode_dir(out, asdict(settings) | {"frame_shift": frame_shift}, lattices) as writer:
+        for name, result in zip(progress(names, "decoding"), in_threads(decode, names, jobs), strict=True):
+            writer.add(name, *result)

@@ -1,0 +1,200 @@
+"""The one beam search: begin, step, end."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from asr_fst.errors import InputError
+from asr_fst.fst.core import frozen
+from asr_fst.graph.graph import Graph
+from asr_fst.graph.labels import BEGINS, ENTERS
+from asr_fst.jit import kernel_over
+from asr_fst.lang.spelling import token_text
+from asr_fst.search.frames import CANDIDATE, COLLECT, FULL, NODE, NOT_A_NUMBER, STATUS, TOKEN, Workspace, advance
+from asr_fst.search.hypothesis import Hypothesis
+from asr_fst.search.settings import SearchSettings
+from asr_fst.search.trace import Trace, drop_dead_nodes, settled_frame, trace_words
+
+if TYPE_CHECKING:
+    from asr_fst.search.lattice import Lattice
+
+MAX_FRAMES = 1 << 30
+_FIRST_COLLECTION = 1 << 15  # nodes
+_NODE_BUDGET = (1 << 18, 100)  # live nodes, and more for each frame; past it, the lattice beam narrows
+
+
+class Search:
+    """Decodes one utterance at a time. The result does not depend on how its frames are cut into chunks.
+
+        search.begin()
+        for chunk in chunks:
+            search.step(chunk)
+            print(search.partial().text)
+        best = search.end()
+
+    A search belongs to one thread; any number may share a graph.
+    """
+
+    def __init__(self, graph: Graph, settings: SearchSettings | None = None) -> None:
+        self.graph, self.settings = graph, settings or SearchSettings()
+        self._advance = kernel_over(advance, graph.view)
+        self._columns = graph.num_columns
+        transitions, outputs = graph.transitions.copy(), graph.outputs.copy()
+        transitions["cost"] *= self.settings.transition_weight
+        if graph.marks_words:
+            transitions["cost"][transitions["flags"] & BEGINS != 0] += self.settings.word_penalty
+        else:
+            outputs["cost"][outputs["word"] != 0] += self.settings.word_penalty
+        entry_costs = np.full(self._columns, np.inf, np.float32)
+        entries = transitions[transitions["flags"] & ENTERS != 0]
+        np.minimum.at(entry_costs, entries["column"], entries["cost"])
+        transitions[0] = (self._columns, 0, 0, 0)
+
+        self._initial = np.zeros(1, STATUS)
+        for name in ("lm_weight", "beam", "min_active", "max_active"):
+            self._initial[name] = getattr(self.settings, name)
+        self._initial["beam"] = self._initial["next_beam"] = min(self.settings.beam, 1e20)
+        self._initial["lattice_beam"] = min(self.settings.lattice_beam, 1e20) if self.settings.lattices else -1
+        self._initial["least_output"] = min(outputs["cost"].min(), 0)
+        self._initial[["count", "nodes", "collect_at"]] = (1, 1, _FIRST_COLLECTION)
+        self._initial[["marks_words", "complete"]] = (graph.marks_words, True)
+        tables = (frozen(transitions), frozen(outputs), frozen(entry_costs), np.empty(self._columns + 1, np.float32))
+        self._work = Workspace(self._initial.copy(), *tables, *_buffers(1 << 10), np.empty(1 << 16, NODE))
+        self._status = self._work.status[0]
+        self._no_frames = frozen(np.empty((0, self._columns), np.float32))
+        self.begin()
+
+    @property
+    def frames(self) -> int:
+        """How many frames of this utterance have been read."""
+        return int(self._status["frame"])
+
+    def begin(self) -> None:
+        """Starts an utterance."""
+        self._work.status[:] = self._initial
+        self._work.tokens[0] = (0, 0, 0, 0, 0, -1)
+        self._work.nodes[0] = (0, 0, -1, 0, -1, -1, 0, 0)
+        self._ended = False
+
+    def step(self, log_probs: np.ndarray) -> None:
+        """Reads frames x columns of log-probabilities. Logits give the same words."""
+        self._run(self._checked(log_probs), closing=False)
+
+    def partial(self) -> Hypothesis:
+        """The words that have ended on the best path so far. Later frames may change them."""
+        status, nodes = self._status, self._work.nodes
+        if self._ended:
+            return self._best(status["nodes"], bool(status["complete"]))
+        token = self._work.tokens[status["best"]]
+        nodes[status["nodes"]] = (status["offset"], token["node"], -1, 0, -1, token["end"], token["lm"], 0)
+        return self._best(status["nodes"] + 1, complete=False)
+
+    def settled_frame(self) -> int:
+        """The words of `partial` that start before this frame will not change."""
+        return settled_frame(self._work.nodes, self._status["nodes"], self._tokens()["node"].copy())
+
+    def end(self) -> Hypothesis:
+        """Ends the utterance, and gives its best words: those so far, if no path reached a final state."""
+        if not self._ended:
+            self._run(self._no_frames, closing=True)
+        return self.partial()
+
+    def decode(self, log_probs: np.ndarray) -> Hypothesis:
+        """A whole utterance at once."""
+        self.begin()
+        self._run(self._checked(log_probs), closing=True)
+        return self.partial()
+
+    def lattice(self) -> "Lattice":
+        """After `end`, every word sequence within the lattice beam of the best."""
+        from asr_fst.search.lattice import Lattice
+
+        if not (self._ended and self.settings.lattices):
+            raise InputError("a lattice needs the setting `lattices`, and comes after `end`")
+        complete = bool(self._status["complete"])
+        trace = self._trace(self._status["nodes"], float(self._status["lattice_beam"]), complete)
+        arcs = trace.arcs
+        found, labels = np.unique(arcs["word"], return_inverse=True)
+        names = [self._name(trace, word) for word in found.tolist()]
+        settings = self.settings
+        cost = arcs["cost"] - settings.lm_weight * arcs["lm"] - settings.word_penalty * (arcs["word"] != 0)
+        columns = {name: arcs[name] for name in ("src", "dst", "lm", "spelling", "start", "end")} | {"acoustic": cost}
+        weights = settings.lm_weight, settings.word_penalty
+        return Lattice.from_columns(columns | {"word": labels}, names, trace.num_states, *weights, complete)
+
+    def _checked(self, log_probs: np.ndarray) -> np.ndarray:
+        array = np.asarray(log_probs)
+        if self._ended:
+            raise InputError("the utterance has ended; call `begin` for the next")
+        if array.ndim != 2 or array.dtype.kind != "f":
+            raise InputError(f"expected frames x columns of floats, found {array.dtype} of shape {array.shape}")
+        frames, columns = array.shape
+        # Another tool's graph need not use its model's last columns.
+        if frames and (columns < self._columns or (columns > self._columns and self.graph.hmms)):
+            hint = "they seem transposed" if frames == self._columns else "use the graph of the model that made them"
+            raise InputError(f"the emissions have {columns} columns, and the graph {self._columns}; {hint}")
+        if self.frames + frames > MAX_FRAMES:
+            raise InputError(f"the utterance is past the limit of {MAX_FRAMES:,} frames")
+        return frozen(array, np.float32)
+
+    def _run(self, log_probs: np.ndarray, closing: bool) -> None:
+        first, rest = self.frames, log_probs
+        while stop := self._advance(self.graph.view, self._work, rest, closing):
+            rest = log_probs[self.frames - first :]
+            if stop == FULL:
+                self._grow()
+            elif stop == COLLECT:
+                self._collect()
+            elif stop == NOT_A_NUMBER:
+                column = int(np.argmin(rest[0] < np.inf))
+                value = "NaN" if np.isnan(rest[0, column]) else "an infinite value (+inf)"
+                raise InputError(f"frame {self.frames}, column {column} (counted from 0) holds {value}")
+        self._ended = closing
+
+    def _tokens(self) -> np.ndarray:
+        return self._work.tokens[self._status["first"] : self._status["first"] + self._status["count"]]
+
+    def _grow(self) -> None:
+        work, status, tokens = self._work, self._status, self._tokens()
+        size = len(work.candidates)
+        if len(work.nodes) > status["nodes"] + 8 * size:  # then it was the candidates that did not fit
+            size *= 2
+        nodes = np.empty(max(len(work.nodes), 2 * status["nodes"] + 16 * size), NODE)
+        nodes[: status["nodes"]] = work.nodes[: status["nodes"]]
+        self._work = Workspace(*work[:5], *_buffers(size), nodes)
+        self._work.tokens[: len(tokens)] = tokens
+        status["best"] -= status["first"]
+        status["first"] = 0
+
+    def _collect(self) -> None:
+        status, tokens = self._status, self._tokens()
+        roots, budget = tokens["node"].copy(), _NODE_BUDGET[0] + _NODE_BUDGET[1] * self.frames
+        while True:
+            status["nodes"] = drop_dead_nodes(self._work.nodes, status["nodes"], roots, float(status["lattice_beam"]))
+            if status["nodes"] <= budget or status["lattice_beam"] < 0.5:
+                break
+            status["lattice_beam"] = 0.75 * min(status["lattice_beam"], 100)
+        tokens["node"] = roots
+        status["collect_at"] = _FIRST_COLLECTION + 2 * status["nodes"]
+
+    def _trace(self, count: int, beam: float, complete: bool) -> Trace:
+        return trace_words(self._work.nodes, count, beam, keep_unended=complete or not self._initial["marks_words"][0])
+
+    def _name(self, trace: Trace, word: int) -> str:
+        if word >= 0 or self.graph.tokens is None:
+            return self.graph.words.symbols[word] if word else ""
+        return "".join(token_text(self.graph.tokens[token]) for token in trace.tokens(word))
+
+    def _best(self, count: int, complete: bool) -> Hypothesis:
+        trace = self._trace(count, -1.0, complete)
+        arcs = zip(*(trace.arcs[name].tolist() for name in ("word", "start", "end")), strict=True)
+        named = [(name, start, end) for word, start, end in arcs if (name := self._name(trace, word))]
+        words, starts, ends = zip(*named, strict=True) if named else ((), (), ())
+        return Hypothesis(list(words), list(starts), list(ends), float(self._work.nodes[count - 1]["cost"]), complete)
+
+
+def _buffers(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The workspace's arrays from `tokens` to `costs`, for this many candidates (a power of two)."""
+    candidates, detours = np.empty((2, size), CANDIDATE)
+    slots, taken = np.empty(4 * size, np.int32), np.empty(size, np.int32)
+    return np.empty(2 * size, TOKEN), candidates, detours, slots, taken, np.empty(size, np.float32)
