@@ -35,6 +35,11 @@ def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
 
 
+def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`values[index]`, with 0 where the index is -1."""
+    return np.concatenate([values, np.zeros(1, values.dtype)])[index]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fst:
     """An immutable weighted transducer; an acceptor has equal labels on both sides.
@@ -165,6 +170,12 @@ class Fst:
         )
         offsets, arcs, final = (arrays[f"{prefix}.{name}"] for name in ("offsets", "arcs", "final"))
         return cls(offsets, arcs, final, attrs, final_attrs=final_attrs)
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook shows a small graph as a picture."""
+        from asr_fst.fst.draw import notebook_picture
+
+        return notebook_picture(self)
 
     def __repr__(self) -> str:
         return f"Fst({self.num_states} states, {self.num_arcs} arcs)"

@@ -5,14 +5,13 @@ here an arc with several is a chain of arcs, all but the first with input epsilo
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.core import ARC, EMPTY, Fst, offsets_of
+from asr_fst.fst.core import ARC, EMPTY, Fst, offsets_of, pick
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.fst.torch_files import Ragged, load_tensors, save_tensors
 
@@ -22,11 +21,6 @@ class Converted(NamedTuple):
 
     graph: Any
     origin: np.ndarray
-
-
-def _pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """`values[index]`, with 0 at index -1."""
-    return np.append(values, np.zeros(1, values.dtype))[index]
 
 
 def _outputs(entries: Mapping[str, Any], labels: np.ndarray, path: Any) -> Ragged:
@@ -82,7 +76,7 @@ def from_k2_arrays(entries: Mapping[str, Any], label_offset: int = 0, path: Any 
     arcs = np.zeros(len(kept) + len(later), ARC)
     head, tail = arcs[: len(kept)], arcs[len(kept) :]
     head["ilabel"], head["cost"] = np.where(labels < 0, 0, labels + label_offset)[kept], cost[kept]
-    head["olabel"], head["dst"] = _pick(words, np.where(counts > 0, starts[:-1], -1)[kept]), dst[kept]
+    head["olabel"], head["dst"] = pick(words, np.where(counts > 0, starts[:-1], -1)[kept]), dst[kept]
     head["dst"][counts[kept] > 1] = links[later == starts[owner] + 1]
     tail["olabel"], tail["dst"] = words[later], np.where(later + 1 == starts[owner + 1], dst[owner], links + 1)
 
@@ -102,10 +96,10 @@ def from_k2_arrays(entries: Mapping[str, Any], label_offset: int = 0, path: Any 
         offsets_of(np.append(np.bincount(src[kept], minlength=states), np.ones(len(later), int))),
         arcs,
         final,
-        {name: _pick(values, arc_origin) for name, values in per_arc.items()},
+        {name: pick(values, arc_origin) for name, values in per_arc.items()},
         SymbolTable(("<eps>",) * label_offset + isymbols.symbols) if isymbols else None,
         osymbols if "aux_labels" in entries else isymbols,
-        {name: _pick(values, final_origin) for name, values in per_arc.items() if values.dtype.kind == "f"},
+        {name: pick(values, final_origin) for name, values in per_arc.items() if values.dtype.kind == "f"},
     )
     return Converted(fst.validated(path), np.append(arc_origin, final_origin))
 
@@ -138,7 +132,7 @@ def _join_chains(fst: Fst) -> tuple[Fst, np.ndarray, Ragged]:
 
 def to_k2_arrays(fst: Fst, label_offset: int = 0, acceptor: bool = False, ragged: bool = False) -> Converted:
     """The entries of `Fsa.as_dict()`, with arrays for tensors. `label_offset` is taken off input labels."""
-    graph, joined, outputs = _join_chains(fst) if ragged else (replace(fst, attrs={}), None, None)
+    graph, joined, outputs = _join_chains(fst) if ragged else (fst, None, None)
     if graph.num_arcs and graph.ilabel.min() < label_offset:
         raise InputError("k2 would read this graph's input epsilons as blanks; remove them first")
     ends = np.flatnonzero(graph.final < np.inf)
