@@ -8,7 +8,6 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.graph.context import apply_context
-from asr_fst.graph.context import apply_context
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources
 from asr_fst.graph.hmms import Hmms
@@ -16,7 +15,6 @@ from asr_fst.graph.labels import output_rows
 from asr_fst.graph.lg import build_lg, sort_lexicon
 from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, with_unknown_cost
 from asr_fst.graph.topology import Topology, get_topology
-from asr_fst.graph.units import Units
 from asr_fst.graph.units import Units
 from asr_fst.lang.lang import Lang
 from asr_fst.lm.model import load_lm
@@ -92,7 +90,5 @@ def compile_graph(
         raise InputError("no sentence of it can be pronounced with this lexicon", lm)
     if units and units.tree:
         lg = Lg.unmapped(apply_context(lg.fst, units.tree))
-    if tree:
-        lg = Lg.unmapped(apply_context(lg.fst, tree))
     others = {"tokens": lang.tokens, "unknown_cost": cost, "sources": Sources(lg, g, Path(lang_dir))}
     return Graph.from_hlg(expand_topology(lg.fst, hmms), hmms, outputs, lang.words, **others)
