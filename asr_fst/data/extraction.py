@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from lhotse import SupervisionSegment
 from lhotse.audio.utils import AudioLoadingError, DurationMismatchError
-from tqdm import tqdm
 
 from asr_fst.data.datadir import DataDir
 from asr_fst.data.fbank import Fbank
 from asr_fst.data.features import Utterance, write_features
 from asr_fst.errors import InputError
 from asr_fst.jobs.shards import select_shard
+from asr_fst.progress import progress
 from asr_fst.textio import split_fields
 
 
@@ -20,7 +20,7 @@ def read_utterances(data_dir: Path, shard: str | None = None) -> Iterator[tuple[
     """Each utterance of a data dir, with its samples (channels x samples) and their rate."""
     data = DataDir.load(data_dir)
     recordings = {recording.id: recording for recording in data.recordings}
-    for segment in tqdm(select_shard(data.supervisions, shard), unit=" utterances", disable=None, leave=False):
+    for segment in progress(select_shard(data.supervisions, shard), "reading audio"):
         recording = recordings[segment.recording_id]
         try:
             samples = recording.load_audio(segment.channel, segment.start, segment.duration)

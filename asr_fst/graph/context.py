@@ -21,7 +21,8 @@ def _mark_followers(offsets: np.ndarray, arcs: np.ndarray, final: np.ndarray, fo
     for state in range(len(final)):
         followers[state, 0] = final[state] < np.inf
         for index in range(offsets[state], offsets[state + 1]):
-            if token := arcs[index].ilabel >> 2:
+            token = arcs[index].ilabel >> 2
+            if token:
                 followers[state, token >> 6] |= np.uint64(1) << np.uint64(token & 63)
     changed = True
     while changed:

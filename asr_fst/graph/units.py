@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,11 @@ class Units:
         if hmms.num_units != (tree.num_units if tree else len(tokens)) or (tree and len(tree.units) != len(tokens)):
             raise InputError(f"{MODEL_FILE}, {HMMS_FILE} and any {TREE_FILE} are not of one model", folder)
         return Units(tokens, hmms, tree)
+
+    @cached_property
+    def unit_names(self) -> list[str]:
+        """The token of each unit."""
+        return [self.tokens[token] for token in self.tree.tokens] if self.tree else list(self.tokens)
 
     def check_tokens(self, tokens: SymbolTable, path: str | Path) -> None:
         """Refuses the token table of a lang dir or graph that the model was not trained with."""

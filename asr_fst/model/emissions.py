@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from asr_fst.data.fbank import to_mono
 from asr_fst.data.features import Features
 from asr_fst.jobs.outputs import whole_file
 from asr_fst.jobs.shards import select_shard
 from asr_fst.model.trained import TrainedModel
+from asr_fst.progress import progress
 
 
 def _from_features(model_dir: str, feats: Path, shard: str | None) -> Iterator[tuple[str, np.ndarray]]:
     model, features = TrainedModel.load(model_dir), Features.load(feats)
-    for utterance in tqdm(select_shard(features.originals, shard), unit=" utterances", disable=None, leave=False):
+    for utterance in progress(select_shard(features.originals, shard), "emissions"):
         yield utterance.id, model.utterance_emissions(features, utterance)
 
 
