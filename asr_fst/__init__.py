@@ -18,6 +18,7 @@ _NAMES = {
     "fst.distance": "arc_posteriors total_score",
     "fst.draw": "draw to_dot",
     "fst.epsilon": "remove_epsilon",
+    "fst.k2_bridge": "from_k2 to_k2",
     "fst.k2_files": "read_k2 write_k2",
     "fst.minimize": "minimize",
     "fst.openfst": "read_openfst write_openfst",

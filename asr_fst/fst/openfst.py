@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.core import ARC, EMPTY, MAX_SIZE, Fst, frozen, offsets_of, ranges
+from asr_fst.fst.core import ARC, EMPTY, MAX_SIZE, Fst, frozen, offsets_of
+from asr_fst.fst.order import select
 from asr_fst.fst.symbols import MAX_SYMBOLS, SymbolTable
 from asr_fst.fst.text import from_text, to_text
 from asr_fst.jit import hot_kernel
@@ -112,10 +113,7 @@ def _start_first(fst: Fst, start: int) -> Fst:
     """Swaps the numbers of states 0 and `start`."""
     order = np.arange(fst.num_states, dtype=np.int32)
     order[[0, start]] = start, 0
-    counts = np.diff(fst.offsets)[order]
-    arcs = fst.arcs.take(ranges(fst.offsets[order], counts))
-    arcs["dst"] = order[arcs["dst"]]
-    return Fst(offsets_of(counts), arcs, fst.final[order])
+    return select(fst, order)[0]
 
 
 def read_openfst(

@@ -115,6 +115,8 @@ def _select(
 
 def select(fst: Fst, states: np.ndarray) -> tuple[Fst, np.ndarray]:
     """The bare graph of these distinct states, in this order, and the old index of each arc."""
+    if len(states) == fst.num_states and (states[1:] > states[:-1]).all():
+        return Fst(fst.offsets, fst.arcs, fst.final), np.arange(fst.num_arcs, dtype=np.int32)
     offsets, names = np.empty(len(states) + 1, np.int32), np.full(fst.num_states, -1, np.int32)
     arcs, origin = np.empty(fst.num_arcs, ARC), np.empty(fst.num_arcs, np.int32)
     count = _select(fst.offsets, fst.arcs, frozen(states, np.int32), names, offsets, arcs, origin)

@@ -45,14 +45,17 @@ def _nothing(fst: Fst, return_map: bool) -> Any:
     return derive(EMPTY, [fst], lambda: [ArcMap(np.empty(0, int), np.empty(0, int))], return_map)
 
 
+def best_arcs(fst: Fst) -> np.ndarray:
+    """The indices of the arcs of the cheapest path; none if there is no path."""
+    path = np.empty(fst.num_states, np.int32)
+    return path[: _follow(fst.arcs, to_end(fst, log=False).best, path)] if fst.num_states else path
+
+
 @batched
 def shortest_path(fst: Fst, return_map: bool = False) -> Any:
     """The cheapest path as a linear graph, with its arcs in order; a graph with no states if there is none."""
-    ends = to_end(fst, log=False)
-    if not fst.num_states or ends.cost[0] == np.inf:
-        return _nothing(fst, return_map)
-    path = np.empty(fst.num_states, np.int32)
-    return _linear(fst, path[: _follow(fst.arcs, ends.best, path)], return_map)
+    path = best_arcs(fst)
+    return _linear(fst, path, return_map) if len(path) or (fst.final[:1] < np.inf).any() else _nothing(fst, return_map)
 
 
 def _best_first(ends: Distances, n: int, unique: bool) -> Iterator[list[int]]:
