@@ -61,7 +61,7 @@ def compile_lg(lang: Lang, g: Fst, unknown_cost: float | None = None) -> tuple[L
         raise InputError("an open vocabulary needs an unknown word, such as <unk>, in words.txt")
     g, after = with_unknown_cost(g, unigram_state(g), lang.unknown, unknown_cost)
     lg = build_lg(lexicon, g, lang.unknown)
-    fst = attach_speller(lg.fst, build_speller(lexicon, lang.num_tokens, len(outputs)), lg.after_word[after])
+    fst = attach_speller(lg.fst, build_speller(lang, lexicon, len(outputs)), lg.after_word[after])
     return Lg(fst, lg.after_word, lg.root), np.concatenate([outputs, output_rows(-np.arange(lang.num_tokens))]), g
 
 

@@ -5,6 +5,7 @@ Each leads back to the LM state that its words lead to, so the words after it ke
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,10 +25,11 @@ from asr_fst.lang.lang import Lang, Pronunciations
 from asr_fst.lang.lexicon import read_lexicon
 from asr_fst.lang.reserved import NOT_WORDS
 from asr_fst.lm.scorer import score_word, unigram_state
-from asr_fst.textio import read_fields
+from asr_fst.textio import read_lines, split_fields
 
 MAX_BOOST = 1000.0
 NEW_WORD_COST = 12.0  # the LM cost of a word that the LM lacks: that of a rare word
+_BOOSTED = re.compile(r"(.*(?:[ \t](?=:)|[^0-9](?=:[0-9.,]+$))):([^:]*)")
 
 
 class Hotword(NamedTuple):
@@ -40,16 +42,12 @@ class Hotword(NamedTuple):
 def read_hotwords(path: str | Path, boost: float) -> list[Hotword]:
     """A word or phrase on each line, then its own boost as `:NUMBER` if it has one."""
     hotwords = []
-    for line, fields in read_fields(path):
-        own = boost
-        if len(fields) > 2 and fields[-2] == ":":
-            fields[-2:] = [":" + fields[-1]]
-        if fields[-1].startswith(":"):
-            try:
-                own = float((last := fields.pop())[1:])
-            except ValueError:
-                raise InputError(f"a boost is written like :2.5, found {last[:40]!r}", path, line) from None
-        hotwords.append(Hotword(fields, own, Path(path), line))
+    for number, line in read_lines(path):
+        phrase, own = match.groups() if (match := _BOOSTED.fullmatch(line)) else (line, boost)
+        try:
+            hotwords.append(Hotword(split_fields(phrase), float(own), Path(path), number))
+        except ValueError:
+            raise InputError(f"a boost is written like :2.5, found :{str(own)[:40]}", path, number) from None
     return hotwords
 
 

@@ -5,6 +5,8 @@ import numpy as np
 from asr_fst.fst.core import Fst
 from asr_fst.graph.labels import BEGINS, ENDS
 from asr_fst.graph.lg import SortedLexicon
+from asr_fst.lang.lang import Lang
+from asr_fst.lang.spelling import token_text
 
 UNKNOWN_COST = 4.5  # nats: one running word in ninety is unknown
 _MAX_ARCS = 600_000
@@ -23,38 +25,56 @@ def with_unknown_cost(g: Fst, unigram: int, unknown: int, cost: float) -> tuple[
     return Fst(offsets, arcs, g.final), int(arcs["dst"][at])
 
 
-def _probabilities(lexicon: SortedLexicon, base: int, depth: int, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lexicon's distinct labels, and the probability of each after every context (Witten-Bell smoothing).
+def _spelling_labels(lang: Lang) -> np.ndarray:
+    """The token-graph labels that a written word can have, given how the lang dir marks a word's start or end."""
+    assert lang.speller is not None
+    start, end = lang.speller.start, lang.speller.end
+    labels = []
+    for index, token in enumerate(lang.tokens.symbols[1 : lang.num_tokens], 1):
+        written = bool(token_text(token)) and index != lang.silence
+        if token and (written or token in (start, end)):
+            begins = [BEGINS * token.startswith(start)] if start else [0, BEGINS][: 1 + written]
+            ends = [ENDS * (token == end)] if end else [0, ENDS][: 1 + written]
+            labels += [4 * index + first + last for first in begins for last in ends]
+    return np.sort(labels)
+
+
+def _probabilities(
+    lexicon: SortedLexicon, labels: np.ndarray, base: int, depth: int, classes: np.ndarray
+) -> np.ndarray:
+    """The probability of each label after every context, with Witten-Bell smoothing.
 
     A context is the classes of the last `depth` tokens as digits in `base`, the latest lowest, and 0 before a word.
     """
-    labels, symbol = np.unique(lexicon.labels, return_inverse=True)
-    position = np.arange(len(symbol)) - np.repeat(lexicon.starts[:-1], np.diff(lexicon.starts))
-    seen = np.bincount(symbol)
-    begins = labels & BEGINS != 0
+    known, width = np.isin(lexicon.labels, labels), len(labels)
+    symbol = np.searchsorted(labels, lexicon.labels[known])
+    position = np.arange(len(known)) - np.repeat(lexicon.starts[:-1], np.diff(lexicon.starts))
     # A word's first label has a distribution of its own, so the lowest order already knows where it stands.
-    table = np.where((np.arange(base) == 0)[:, None] == begins, seen, 0.0)
-    table /= np.maximum(table.sum(1, keepdims=True), 1)
-    context = np.zeros(len(symbol), np.int64)
+    table = np.where(
+        (np.arange(base) == 0)[:, None] == (labels & BEGINS != 0), np.bincount(symbol, None, width) + 0.5, 0
+    )
+    table /= np.maximum(table.sum(1, keepdims=True), 0.5)
+    context = np.zeros(len(known), np.int64)
     for back in range(1, depth + 1):
         context += np.where(position >= back, classes[np.roll(lexicon.labels, back) >> 2], 0) * base ** (back - 1)
-        counts = np.bincount(context * len(labels) + symbol, minlength=base**back * len(labels)).reshape(base**back, -1)
+        counts = np.bincount(context[known] * width + symbol, None, base**back * width).reshape(-1, width)
+        lower = table[np.arange(len(counts)) % len(table)]
         kinds = np.maximum((counts > 0).sum(1, keepdims=True), 1)
-        table = (counts + kinds * table[np.arange(base**back) % len(table)]) / (counts.sum(1, keepdims=True) + kinds)
-    return labels, table
+        table = (counts + kinds * lower) / (counts.sum(1, keepdims=True) + kinds)
+    return table
 
 
-def build_speller(lexicon: SortedLexicon, num_tokens: int, first_olabel: int) -> Fst:
+def build_speller(lang: Lang, lexicon: SortedLexicon, first_olabel: int) -> Fst:
     """A token graph of any one word, which ends in its last state. Token `t` has output label `first_olabel + t`.
 
     It learns from the lexicon's words, each counted once, since rare words resemble those more than running text.
     Its order is the highest, up to 3, that fits in a fixed number of arcs.
     """
-    width = len(np.unique(lexicon.labels))
-    base, depth, classes = num_tokens, 1 + (num_tokens**2 * width <= _MAX_ARCS), np.arange(num_tokens)
-    if num_tokens * width > _MAX_ARCS:
+    labels, base = _spelling_labels(lang), lang.num_tokens
+    depth, classes = 1 + (base**2 * len(labels) <= _MAX_ARCS), np.arange(base)
+    if base * len(labels) > _MAX_ARCS:
         base, classes = 2, np.minimum(classes, 1)
-    labels, table = _probabilities(lexicon, base, depth, classes)
+    table = _probabilities(lexicon, labels, base, depth, classes)
     size = len(table)
     following = np.where(labels & ENDS, size, (np.arange(size)[:, None] * base + classes[labels >> 2]) % size)
     reached = np.arange(size + 1) == 0

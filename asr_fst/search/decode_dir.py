@@ -104,3 +104,14 @@ def merge_decode_dirs(out: str | Path, parts: Sequence[Path]) -> None:
             if writer.archive:
                 for name in (archive := Archive(part)):
                     writer.archive.add(name, archive.packed(name))
+
+
+def prune_decode_dir(folder: str | Path, out: str | Path, beam: float) -> None:
+    from asr_fst.search.archive import Archive, pack_lattice
+
+    refuse_overwriting(out, folder)
+    info, archive = read_info(folder) | {"lattice_beam": beam}, Archive(folder)
+    with write_decode_dir(out, info, (archive.words, archive.unknown_cost)) as writer:
+        for name, lattice in archive.items():
+            pruned = lattice.pruned(beam)
+            writer.add(name, pruned.with_confidences(pruned.best()), pack_lattice(pruned))
