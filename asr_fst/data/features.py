@@ -29,6 +29,10 @@ class Utterance:
     speed: float
     frames: np.ndarray
 
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.frames.sum(0, np.float64) / max(len(self.frames), 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -60,16 +64,15 @@ class Features:
 
     def speaker_offset(self, utterance: Utterance) -> np.ndarray:
         """The mean frame of the utterance's speaker (at that speed), less its own."""
-        own = utterance.frames.sum(0, np.float32) / max(len(utterance.frames), 1)
-        return (self._speaker_means[utterance.speaker, utterance.speed] - own).astype(np.float32)
+        return (self._speaker_means[utterance.speaker, utterance.speed] - utterance.mean).astype(np.float32)
 
     @cached_property
     def _speaker_means(self) -> dict[tuple[str, float], np.ndarray]:
         groups = defaultdict(list)
         for utterance in self.utterances:
-            groups[utterance.speaker, utterance.speed].append(utterance.frames)
+            groups[utterance.speaker, utterance.speed].append(utterance)
         return {
-            key: np.sum([frames.sum(0, np.float64) for frames in group], 0) / max(sum(map(len, group)), 1)
+            key: np.sum([len(u.frames) * u.mean for u in group], 0) / max(sum(len(u.frames) for u in group), 1)
             for key, group in groups.items()
         }
 

@@ -4,8 +4,6 @@ One program runs one direction of one utterance, with logarithms. Both direction
 arcs into a state or out of it.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 import triton
@@ -20,15 +18,15 @@ _FAN = 4  # arcs of each state at a time
 
 @triton.jit
 def _add_arcs(
-    row: Any,
-    source: Any,
-    frame: Any,
-    offsets: Any,
-    neighbours: Any,
-    columns: Any,
-    costs: Any,
-    first: Any,
-    size: Any,
+    row: tl.tensor,
+    source: tl.tensor,
+    frame: tl.tensor,
+    offsets: tl.tensor,
+    neighbours: tl.tensor,
+    columns: tl.tensor,
+    costs: tl.tensor,
+    first: tl.tensor,
+    size: tl.tensor,
     READS: tl.constexpr,
     BLOCK: tl.constexpr,
     FAN: tl.constexpr,
@@ -59,17 +57,17 @@ def _add_arcs(
 
 @triton.jit
 def _recursion(
-    values: Any,
-    emissions: Any,
-    jobs: Any,
-    offsets: Any,
-    neighbours: Any,
-    columns: Any,
-    costs: Any,
-    num_states: Any,
-    num_frames: Any,
-    num_columns: Any,
-    width: Any,
+    values: tl.tensor,
+    emissions: tl.tensor,
+    jobs: tl.tensor,
+    offsets: tl.tensor,
+    neighbours: tl.tensor,
+    columns: tl.tensor,
+    costs: tl.tensor,
+    num_states: tl.tensor,
+    num_frames: tl.tensor,
+    num_columns: tl.tensor,
+    width: tl.tensor,
     EPSILONS: tl.constexpr,
     BLOCK: tl.constexpr,
     FAN: tl.constexpr,

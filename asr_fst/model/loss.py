@@ -2,7 +2,7 @@
 
 import functools
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +48,23 @@ class _LogTotal(torch.autograd.Function):
         return ctx.saved_tensors[0] * gradient[:, None], None, None, None
 
 
+def _log_totals(engine: str) -> Callable[..., Tensor]:
+    if engine == "k2":
+        from asr_fst.model.k2_loss import log_totals
+
+        return log_totals
+    if engine != "native":
+        raise InputError(f"the engine is native or k2, not {engine!r}")
+    return _LogTotal.apply
+
+
 def graph_loss(
     log_probs: Tensor,
     lengths: np.ndarray,
     graphs: GraphBatch,
     denominator: GraphBatch | None = None,
     counts: np.ndarray | None = None,
+    engine: str = "native",
 ) -> Tensor:
     """Minus the log probability of each utterance's graph, given frames x batch x columns.
 
@@ -61,10 +72,10 @@ def graph_loss(
     an infinite loss and a zero gradient. The expected uses of each transition id are added to `counts`.
     """
     log_probs = (log_probs if log_probs.dtype == torch.float64 else log_probs.float()).contiguous()
-    loss = -_LogTotal.apply(log_probs, lengths, graphs, counts)
+    loss = -_log_totals(engine)(log_probs, lengths, graphs, counts)
     if denominator is None:
         return loss
-    everything = _LogTotal.apply(log_probs, lengths, denominator.repeated(len(lengths)), None)
+    everything = _log_totals(engine)(log_probs, lengths, denominator.repeated(len(lengths)), None)
     return torch.where(loss == torch.inf, loss, loss + everything)
 
 
@@ -123,6 +134,7 @@ def ctc_loss(
     zero_infinity: bool = False,
     *,
     topology: str | Path | Topology = "ctc",
+    engine: str = "native",
 ) -> Tensor:
     """Takes the place of `torch.nn.functional.ctc_loss`, with the same arguments and values.
 
@@ -131,13 +143,14 @@ def ctc_loss(
     `log_softmax`.
 
     Under another `topology`, with k columns to a unit, column 0 is the blank and token t (from 1) has the k columns
-    from `1 + k * (t - 1)`. The loss is then normalised over all token sequences.
+    from `1 + k * (t - 1)`. The loss is then normalised over all token sequences. With `engine="k2"`, k2 sums
+    over the paths.
     """
     if reduction not in ("none", "mean", "sum"):
         raise InputError(f"reduction is none, mean or sum, not {reduction!r}")
     if log_probs.ndim == 2:
         batch = log_probs[:, None], targets.reshape(1, -1), input_lengths, target_lengths
-        return ctc_loss(*batch, blank, reduction, zero_infinity, topology=topology).reshape(())
+        return ctc_loss(*batch, blank, reduction, zero_infinity, topology=topology, engine=engine).reshape(())
     if log_probs.ndim != 3 or not log_probs.shape[1]:
         raise InputError(f"log_probs must be frames x batch x columns, not {tuple(log_probs.shape)}")
     lengths, sizes = _integers(input_lengths, "input_lengths"), _integers(target_lengths, "target_lengths")
@@ -149,7 +162,7 @@ def ctc_loss(
         raise InputError(f"targets must lie in 0..{hmms.num_units - 1} and not be the blank; found {tokens[wrong][0]}")
     if blank:
         log_probs, tokens = log_probs.roll(-blank, 2), (tokens - blank) % hmms.num_units
-    losses = graph_loss(log_probs, lengths, _linear_graphs(tokens, sizes, hmms), denominator)
+    losses = graph_loss(log_probs, lengths, _linear_graphs(tokens, sizes, hmms), denominator, engine=engine)
     if zero_infinity:
         losses = losses.masked_fill(losses == torch.inf, 0)
     if reduction == "mean":

@@ -45,10 +45,11 @@ class TrainSettings:
     epochs: int = _number(40, 1, 100_000, "Passes over the utterances, each at one of its speeds.")
     seed: int = _number(0, 0, 2**31, "Decides the first weights, the batches and the augmentation.")
     batch_seconds: float = _number(60.0, 0.1, 100_000, "Audio in one process's batch, padding included.")
-    learning_rate: float = _number(0.003, 0, 1, "The peak learning rate.")
+    learning_rate: float = _number(0.006, 0, 1, "The peak learning rate.")
     weight_decay: float = _number(0.1, 0, 10, "Decoupled weight decay.")
     average: float = _number(0.1, 0, 1, "The model is the mean of the weights over this last share of the run.")
     precision: str = _choice("auto", "float32", "bfloat16", text="auto takes bfloat16 where the hardware has it.")
+    engine: str = _choice("native", "k2", text="What sums over the paths of the loss; k2 must be installed.")
     normalise: str = _choice("utterance", "speaker", text="Whose mean frame is taken off the features.")
     stretch: float = _number(0.1, 0, 0.5, "Augmentation: the largest change of tempo.")
     warp: float = _number(2.0, 0, 10, "Augmentation: the largest shift of formants, in mel bins.")
@@ -72,7 +73,7 @@ class TrainSettings:
 # What each --config changes from the defaults above.
 CONFIGS: dict[str, dict[str, Any]] = {
     "small": {},
-    "medium": {"width": 256, "layers": 8, "kernel": 9, "batch_seconds": 120.0, "learning_rate": 0.002, "dropout": 0.05},
+    "medium": {"width": 256, "layers": 8, "kernel": 9, "batch_seconds": 120.0, "learning_rate": 0.004, "dropout": 0.05},
     "large": {
         "front_channels": 128,
         "width": 512,

@@ -211,7 +211,7 @@ class Trainer:
             log_probs, _ = network(*inputs)
         lengths = -(-batch.lengths // self.info.network.subsampling)
         graphs = examples.expand(batch.utterances, self.info)
-        losses = graph_loss(log_probs.transpose(0, 1), lengths, graphs, self.denominator, counts)
+        losses = graph_loss(log_probs.transpose(0, 1), lengths, graphs, self.denominator, counts, self.settings.engine)
         return losses.masked_fill(losses == torch.inf, 0).sum(), int(lengths.sum())
 
     @torch.no_grad()

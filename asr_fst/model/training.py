@@ -9,6 +9,7 @@ import torch
 
 from asr_fst.data.features import Features
 from asr_fst.errors import InputError
+from asr_fst.fst.k2_bridge import import_k2
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.context_tree import MAX_TOKENS
 from asr_fst.graph.hmms import Hmms
@@ -61,6 +62,8 @@ def train_model(
     check_only: bool = False,
 ) -> None:
     """Trains into `folder`, going on from its checkpoint if that is of the same data and settings."""
+    if settings.engine == "k2":
+        import_k2()
     lang = Lang.load(lang_dir)
     sets = [(str(path), Features.load(path)) for path in (train_dir, dev_dir) if path]
     features = sets[0][1]

@@ -22,13 +22,13 @@ _CEPSTRA = 13
 _MAX_UTTERANCES = 20_000  # far more than a tree of thousands of leaves needs
 
 
-def _describe(frames: np.ndarray, units: Sequence[Segment], subsampling: int) -> np.ndarray:
+def _describe(utterance: Utterance, units: Sequence[Segment], subsampling: int) -> np.ndarray:
     """A vector for each unit: the cepstra at its start, its middle and its end."""
-    bins = frames.shape[1]
+    frames, bins = utterance.frames.shape
     cosines = np.cos(np.outer(np.arange(bins) + 0.5, np.arange(_CEPSTRA)) * (np.pi / bins))
-    cepstra = (frames - frames.mean(0, np.float64)) @ cosines
+    cepstra = (utterance.frames - utterance.mean) @ cosines
     places = subsampling * np.array([(u.start, (u.start + u.end) / 2, u.end) for u in units])
-    return cepstra[np.minimum(places.astype(int), len(frames) - 1)].reshape(len(units), -1)
+    return cepstra[np.minimum(places.astype(int), frames - 1)].reshape(len(units), -1)
 
 
 def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Utterance]) -> Statistics:
@@ -39,7 +39,7 @@ def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Ut
         if not alignment or not alignment.units:
             continue
         tokens = [0, *(unit.label for unit in alignment.units), 0]
-        vectors = _describe(utterance.frames, alignment.units, model.info.network.subsampling)
+        vectors = _describe(utterance, alignment.units, model.info.network.subsampling)
         for index, row in enumerate(np.column_stack([np.ones(len(vectors)), vectors, vectors**2])):
             context = tokens[index], tokens[index + 1], tokens[index + 2]
             statistics[context] = statistics.get(context, 0) + row

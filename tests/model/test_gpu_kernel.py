@@ -49,6 +49,20 @@ def test_the_interpreted_kernel_agrees_with_the_cpu(need):
     subprocess.run([sys.executable, "-W", "ignore", __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
 
 
+@pytest.mark.filterwarnings("ignore:TRITON")
+def test_the_kernel_compiles_for_a_gpu(need):
+    """The interpreter accepts Python that the compiler does not."""
+    need(importlib.util.find_spec("triton"), "triton")
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, compile
+
+    from asr_fst.model.forward_backward_gpu import _recursion
+
+    kinds = ["*fp32"] * 2 + ["*i32"] * 4 + ["*fp32"] + ["i32"] * 4 + ["constexpr"] * 3
+    signature, constants = dict(zip(_recursion.arg_names, kinds, strict=True)), {"EPSILONS": 1, "BLOCK": 64, "FAN": 4}
+    assert compile(ASTSource(_recursion, signature, constants), GPUTarget("cuda", 90, 32)).asm["cubin"]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_the_compiled_kernel_agrees_with_the_cpu():
     compare("cuda")
