@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Container, Iterable
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from asr_fst.textio import read_lines, split_fields
 MAX_PRONUNCIATION = 1000  # tokens
 
 _NUMBER = re.compile(r"[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_VARIANT = re.compile(r"(.+)\([0-9]+\)")
+_VARIANT = re.compile(r"(.+?)(?:\([0-9]+\))+")
 _COMMENT = re.compile(r"#(?![#0-9]).*|//.*|;;;.*")
 _SLASHED = re.compile(r"/[^/]+/(?:[ \t]*,[ \t]*/[^/]+/)*")
 _PROSODY = "ˈˌ. \t"
@@ -39,10 +40,11 @@ def read_lexicon(path: str | Path, tokens: Container[str] | None = None) -> list
     rows = [(number, split_fields(line)) for number, line in lines]
     _check_words_have_no_spaces(lines, path)
     rows = _without_comment_lines(rows, tokens)
-    weighted = all(len(fields) > 2 and _is_probability(fields[1]) for _, fields in rows)
+    known = tokens or _numeric_tokens(rows)
+    weighted = _is_weighted(rows, known)
     entries: dict[tuple[str, tuple[str, ...]], Entry] = {}
     for number, fields in rows:
-        for entry in _parse(fields, tokens, weighted, path, number):
+        for entry in _parse(fields, known, weighted, path, number):
             first = entries.setdefault(entry[:2], entry)
             if entry.probability > first.probability:
                 entries[entry[:2]] = entry
@@ -58,7 +60,8 @@ def write_lexicon(entries: Iterable[Entry], path: Path) -> None:
     """Writes `word [probability] token ...`, leaving out a probability of 1."""
     with path.open("w", encoding="utf-8") as file:
         for word, tokens, probability, _ in entries:
-            file.write(" ".join((word, *tokens) if probability == 1 else (word, repr(probability), *tokens)) + "\n")
+            plain = probability == 1 and not _NUMBER.fullmatch(tokens[0])
+            file.write(" ".join((word, *tokens) if plain else (word, repr(probability), *tokens)) + "\n")
 
 
 def _check_words_have_no_spaces(lines: list[tuple[int, str]], path: str | Path) -> None:
@@ -95,15 +98,15 @@ def _value(number: str) -> float:
     return float(number.replace(",", ".").replace("\u2212", "-"))
 
 
-def _parse(fields: list[str], known: Container[str] | None, weighted: bool, path: str | Path, line: int) -> list[Entry]:
+def _parse(fields: list[str], known: Container[str], weighted: bool, path: str | Path, line: int) -> list[Entry]:
     """The entries of one line. In a `weighted` file every line has a probability."""
     word, *rest = fields
     if word[-1] == ")" and (variant := _VARIANT.fullmatch(word)) and ")" not in "".join(rest):
         word = variant[1]
     joined = " ".join(rest)
     if "#" in joined or "//" in joined or ";;;" in joined:
-        rest = _without_comment(word, rest, known or ())
-    count = _count_numbers(rest, known, weighted)
+        rest = _without_comment(word, rest, known)
+    count = _count_numbers(word, rest, known, weighted)
     if count not in (0, 1, 4):
         raise InputError(f"{word} has {count} numbers; expected a probability, or the aligner's four", path, line)
     if count and not _is_probability(rest[0]):
@@ -130,19 +133,28 @@ def _without_comment(word: str, fields: list[str], known: Container[str]) -> lis
     return [field for field in fields if not DISAMBIGUATION.fullmatch(field)]
 
 
-def _count_numbers(fields: list[str], known: Container[str] | None, weighted: bool) -> int:
+def _numeric_tokens(rows: list[tuple[int, list[str]]]) -> set[str]:
+    """The whole numbers that are evidently tokens: all if most lines end in one, else those after another token."""
+    if 2 * sum(len(fields) > 1 and fields[-1].isdecimal() for _, fields in rows) > len(rows):
+        return {field for _, fields in rows for field in fields[1:] if field.isdecimal()}
+    rests = (dropwhile(_NUMBER.fullmatch, takewhile("#".__ne__, fields[1:])) for _, fields in rows)
+    return {field for rest in rests for field in rest if field.isdecimal()}
+
+
+def _is_weighted(rows: list[tuple[int, list[str]]], known: Container[str]) -> bool:
+    """Whether every line has a probability, so that a bare `1` is one too."""
+    return all(len(fields) > 2 and _is_probability(fields[1]) for _, fields in rows) and any(
+        _count_numbers(word, rest[:1], known, weighted=False) for _, (word, *rest) in rows
+    )
+
+
+def _count_numbers(word: str, fields: list[str], known: Container[str], weighted: bool) -> int:
     """How many leading fields are numbers and not tokens. Whole numbers can be either, as in `1ST 1 S T`."""
-    count = 0
-    for field in fields:
-        if not _NUMBER.fullmatch(field):
-            break
-        if known is not None and field in known:
-            break
-        if known is None and field.isdecimal() and not (weighted and count == 0):
+    count = int(weighted)
+    for field in fields[count:]:
+        if not _NUMBER.fullmatch(field) or field in known or (field.isdecimal() and field in word):
             break
         count += 1
-    if count and known is None and len(fields) > 4 and all(map(_NUMBER.fullmatch, fields[:4])):
-        return max(count, 4) if not all(map(str.isdecimal, fields[1:4])) else count
     return count
 
 

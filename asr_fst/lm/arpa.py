@@ -11,7 +11,7 @@ from asr_fst.lm.ngrams import MAX_ORDER, ZERO, Level, NgramModel, find, make_key
 from asr_fst.lm.scan import BOS_ID, EOS_ID, MAX_WORD, Scanner, Section
 from asr_fst.textio import split_fields
 
-DATA_MARK = re.compile(rb"\\data\\[ \t]*\n\s*(?=ngram[ \t])")
+DATA_MARK = re.compile(rb"\\data\\[ \t]*\n\s*(?=ngram[ \t]+[0-9]+[ \t]*=[ \t]*[0-9])")
 _COUNT = re.compile(rb"ngram[ \t]+([0-9]{1,18})[ \t]*=[ \t]*([0-9]{1,18})[ \t]*\n(?:[ \t]*\n)*[ \t]*")
 _HEADING = re.compile(rb"\\(?:([0-9]{1,9})-grams:|end\\)[ \t]*\n")
 _NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?)|-inf(inity)?", re.IGNORECASE)

@@ -118,7 +118,7 @@ def _load_fst(path: str | Path, words: SymbolTable, binary: bool) -> Fst:
     if bos in labels or eos in labels:
         fst = without_sentence_marks(fst, bos, eos)
     fst, usable = backoff_acceptor(fst, backoff)
-    if not usable or (not ngram and EPSILON in fst.ilabel):
+    if not (usable and ngram):
         fst = deterministic_grammar(fst, path)
     if not np.isfinite(fst.final).any():
         raise InputError("no final state can be reached, so the grammar accepts no sentence", path)

@@ -1,0 +1,18 @@
+"""LibriSpeech without its training parts: dev is dev-clean, and test is test-other."""
+
+from pathlib import Path
+
+from lhotse.recipes.librispeech import download_librispeech
+
+from asr_fst.data.datadir import DataDir
+from asr_fst.data.librispeech import read_part
+
+PARTS = {"dev": "dev-clean", "test": "test-other"}
+
+
+def download(folder: Path) -> Path:
+    return download_librispeech(folder, list(PARTS.values()))
+
+
+def prepare(corpus: Path, local: Path) -> dict[str, DataDir]:
+    return {name: read_part(corpus, part) for name, part in PARTS.items()}
