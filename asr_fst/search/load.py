@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from asr_fst.blob.container import is_blob
 from asr_fst.graph.graph import GRAPH_FILE, Graph
 
 
@@ -10,6 +11,10 @@ def load_graph(path: str | Path) -> Graph:
     path = Path(path)
     if path.is_dir() and ((path / GRAPH_FILE).exists() or not any(path.glob("HLG.*"))):
         return Graph.load(path)
+    if is_blob(path):
+        from asr_fst.blob.read import load_blob
+
+        return load_blob(path)
     from asr_fst.graph.foreign import load_foreign
 
     return load_foreign(path)
