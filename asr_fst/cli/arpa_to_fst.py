@@ -17,14 +17,7 @@ def command(lang: Path, arpa: Path, out: Path, max_order: int | None) -> None:
 
     Backoff arcs read #0 and write nothing, as in Kaldi.
     """
-    from asr_fst.lang.lang import Lang
-    from asr_fst.lm.arpa import read_arpa
-    from asr_fst.lm.convert import ngram_fst
-    from asr_fst.lm.g_file import write_g
-    from asr_fst.lm.model import log_notes
+    from asr_fst.api.lexicon import arpa_to_fst
 
-    words, model = Lang.load(lang).words, read_arpa(arpa)
-    fst, notes = ngram_fst(model.truncated(max_order) if max_order else model, words, arpa)
-    log_notes(arpa, notes)
-    write_g(fst, words, out)
+    fst = arpa_to_fst(lang, arpa, out, max_order)
     click.echo(f"{out}: {fst.num_states:,} states, {fst.num_arcs:,} arcs")

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import DISAMBIGUATION, NOT_WORDS, some
+from asr_fst.lang.reserved import DISAMBIGUATION, NOT_WORDS, some, warn_of_odd_spaces
 from asr_fst.textio import read_lines, split_fields
 
 MAX_PRONUNCIATION = 1000  # tokens
 
-_NUMBER = re.compile(r"[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,\uff0e]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_NO_VALUE = frozenset({"NaN", "inf", "-inf", "Infinity", "n/a", "N/A", "None", "NULL"})
+_SPREADSHEET = re.compile(r'[^\s,;]+[,;]\S.*|"[^"]+"[\t,;].*')
 _VARIANT = re.compile(r"(.+?)(?:\([0-9]+\))+")
 _COMMENT = re.compile(r"#(?![#0-9]).*|//.*|;;;.*")
 _SLASHED = re.compile(r"/[^/]+/(?:[ \t]*,[ \t]*/[^/]+/)*")
@@ -38,6 +40,8 @@ def read_lexicon(path: str | Path, tokens: Container[str] | None = None) -> list
     """
     lines = list(read_lines(path))
     rows = [(number, split_fields(line)) for number, line in lines]
+    if lines and all(_SPREADSHEET.fullmatch(line) for _, line in lines):
+        raise InputError("this looks like CSV; separate fields with spaces or tabs, with no quotes", path, lines[0][0])
     _check_words_have_no_spaces(lines, path)
     rows = _without_comment_lines(rows, tokens)
     known = tokens or _numeric_tokens(rows)
@@ -53,6 +57,7 @@ def read_lexicon(path: str | Path, tokens: Container[str] | None = None) -> list
     kept = [entry for entry in entries.values() if entry.word not in NOT_WORDS]
     if not kept:
         raise InputError("the lexicon has no words", path)
+    warn_of_odd_spaces({symbol for entry in kept for symbol in (entry.word, *entry.tokens)}, path)
     return kept
 
 
@@ -95,7 +100,7 @@ def _is_probability(field: str) -> bool:
 
 
 def _value(number: str) -> float:
-    return float(number.replace(",", ".").replace("\u2212", "-"))
+    return float(unicodedata.normalize("NFKC", number).replace(",", ".").replace("\u2212", "-"))
 
 
 def _parse(fields: list[str], known: Container[str], weighted: bool, path: str | Path, line: int) -> list[Entry]:
@@ -152,7 +157,11 @@ def _count_numbers(word: str, fields: list[str], known: Container[str], weighted
     """How many leading fields are numbers and not tokens. Whole numbers can be either, as in `1ST 1 S T`."""
     count = int(weighted)
     for field in fields[count:]:
-        if not _NUMBER.fullmatch(field) or field in known or (field.isdecimal() and field in word):
+        if (
+            not (_NUMBER.fullmatch(field) or field in _NO_VALUE)
+            or field in known
+            or (field.isdecimal() and field in word)
+        ):
             break
         count += 1
     return count

@@ -1,7 +1,9 @@
-"""Symbols with a fixed meaning in word and token tables."""
+"""Symbols with a fixed meaning in word and token tables, and messages about words."""
 
+import logging
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from pathlib import Path
 
 EPS, BOS, EOS, BACKOFF, UNKNOWN, BLANK = "<eps>", "<s>", "</s>", "#0", "<unk>", "<blk>"
 NOT_WORDS = frozenset({EPS, BOS, EOS, BACKOFF})
@@ -22,3 +24,10 @@ def is_ordinary(word: str) -> bool:
 def some(words: list[str]) -> str:
     """The first few words, for a message."""
     return ", ".join(word[:40] for word in words[:5]) + (", ..." if len(words) > 5 else "")
+
+
+def warn_of_odd_spaces(symbols: Iterable[str], path: str | Path) -> None:
+    """A no-break space looks like a separator, and is none."""
+    if odd := sorted(repr(symbol) for symbol in symbols if not symbol.isascii() and len(symbol.split()) > 1):
+        message = "%s: only ASCII spaces and tabs separate fields, so each of these is one symbol: %s"
+        logging.getLogger(__name__).warning(message, path, some(odd))

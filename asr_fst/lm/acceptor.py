@@ -59,7 +59,9 @@ def without_sentence_marks(fst: Fst, bos: int, eos: int) -> Fst:
 
 def deterministic_grammar(fst: Fst, path: str | Path) -> Fst:
     """An acceptor of the same sentences with no epsilons, and one arc a word at each state."""
-    from asr_fst import connect, determinize, remove_epsilon
+    from asr_fst.fst.determinize import determinize
+    from asr_fst.fst.epsilon import remove_epsilon
+    from asr_fst.fst.order import connect
 
     try:
         return backoff_acceptor(determinize(connect(remove_epsilon(fst))), EPSILON)[0]

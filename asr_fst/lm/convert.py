@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def match_words(names: list[str], words: SymbolTable, path: str | Path) -> tuple
         labels[names.index(theirs)] = words.ids[ours]
         notes.append(f"its unknown word {theirs} and the lexicon's {ours} are treated as one word")
     ordinary = [name for name in names if is_ordinary(name)]
-    missing = [name for name in ordinary if name not in words]
+    _match_accents(names, words, labels)
+    missing = [names[index] for index in np.flatnonzero(labels == 0) if is_ordinary(names[index])]
     folded = {word.casefold(): word for word in words} if missing else {}
     recased = [name for name in missing if name.casefold() in folded]
     hint = f"; {len(recased):,} differ only in case ({recased[0]}, {folded[recased[0].casefold()]})" if recased else ""
@@ -59,6 +61,14 @@ def match_words(names: list[str], words: SymbolTable, path: str | Path) -> tuple
             f"left out {len(missing):,} of its {len(ordinary):,} words that the lexicon lacks: {some(missing)}{hint}"
         )
     return labels, notes
+
+
+def _match_accents(names: list[str], words: SymbolTable, labels: np.ndarray) -> None:
+    """An accent may be part of its letter or a character of its own, and the word is the same."""
+    if unmatched := [index for index in np.flatnonzero(labels == 0) if not names[index].isascii()]:
+        unused = np.setdiff1d(np.arange(1, len(words)), labels).tolist()
+        free = {unicodedata.normalize("NFC", words[label]): label for label in unused}
+        labels[unmatched] = [free.pop(unicodedata.normalize("NFC", names[index]), 0) for index in unmatched]
 
 
 def ngram_fst(model: NgramModel, words: SymbolTable, path: str | Path) -> tuple[Fst, list[str]]:

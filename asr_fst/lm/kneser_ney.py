@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import UNKNOWN, find_unknown, is_ordinary
+from asr_fst.lang.reserved import UNKNOWN, find_unknown, is_ordinary, warn_of_odd_spaces
 from asr_fst.lm.counts import Counts, count_ngrams
 from asr_fst.lm.ngrams import MAX_ORDER, ZERO, Level, NgramModel, make_keys
 from asr_fst.lm.scan import BOS_ID, EOS_ID, Scanner
@@ -34,6 +34,7 @@ def train_lm(
     scanner = Scanner(path)
     text, words = scanner.sentences(utterance_ids), scanner.words()
     del scanner
+    warn_of_odd_spaces(words, path)
     counts = list(count_ngrams(text, len(words), order))
     del text
     wanted = dict.fromkeys([find_unknown(words) or UNKNOWN, *filter(is_ordinary, vocabulary)])

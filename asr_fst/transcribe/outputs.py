@@ -41,8 +41,8 @@ def write_transcripts(transcripts: Iterable[tuple[str, Iterator[str]]], out: Pat
         _write_file(everything, out)
         return
     for piece in everything:
-        sys.stdout.write(piece)
-        sys.stdout.flush()
+        sys.stdout.buffer.write(piece.encode(errors="surrogateescape"))
+        sys.stdout.buffer.flush()
 
 
 def _write_file(pieces: Iterable[str], path: Path) -> None:

@@ -7,8 +7,8 @@ import torch
 from asr_fst.lang.lang import Lang
 
 
-def test_k2_reads_and_composes_l(need, cli, tmp_path):
-    need(importlib.util.find_spec("k2"), "k2")
+@pytest.mark.skipif(not importlib.util.find_spec("k2"), reason="needs k2")
+def test_k2_reads_and_composes_l(cli, tmp_path):
     import k2
 
     (tmp_path / "lexicon").write_text("SEE s i\nSEA 0.5 s i\nSEAT s i t\n")

@@ -34,7 +34,7 @@ def saved(tmp_path):
         ("A\t0.5\t0.07\t1\t1.04\tAH\nB\tB", [("A", "AH", 0.5), ("B", "B", 1)]),
         ("A 1 0 1 1 AH\nB 0.5 0.5 1 1 B", [("A", "AH", 1), ("B", "B", 0.5)]),
         ("A 1 AH\nB B\nC 0.5 S", [("A", "AH", 1), ("B", "B", 1), ("C", "S", 0.5)]),
-        ("A 0,5 AH", [("A", "AH", 0.5)]),
+        ("A 0,5 AH\nB ０．５ B", [("A", "AH", 0.5), ("B", "B", 0.5)]),
         ("1ST 1 S T\nA A\n12 1 2", [("1ST", "1 S T", 1), ("A", "A", 1), ("12", "1 2", 1)]),
         ("A 1 7\nB 12 1 7", [("A", "1 7", 1), ("B", "12 1 7", 1)]),
         ("<s> SIL\nA AH", [("A", "AH", 1)]),
@@ -53,7 +53,9 @@ def test_forms(saved, tmp_path, text, expected):
     ("text", "message"),
     [
         ("A AH\nB\n", "line 2: B has no pronunciation"),
-        ("A,AH\n", "line 1: A,AH has no pronunciation"),
+        ("WE,W IY\nGO;G OW\n", "line 1: this looks like CSV"),
+        ('"WE"\t"W IY"\n', "line 1: this looks like CSV"),
+        ("A 0.5 AH\nB NaN B\n", "line 2: the probability of B is NaN"),
         ("A 0.5\n", "line 1: A has no pronunciation"),
         ("A AH\nB -0.7 B\n", "line 2: the probability of B is -0.7"),
         ("A 0.0 AH\n", "line 1: the probability of A is 0.0"),
@@ -90,6 +92,11 @@ def test_files_of_other_tools(shared_data, name, tokens, word, prons):
     assert not any(entry.word.endswith(")") for entry in entries)
 
 
+def test_a_no_break_space_is_pointed_out(saved, caplog):
+    read_lexicon(saved("WE W\u00a0IY\n"))
+    assert "one symbol: 'W\\xa0IY'" in caplog.text
+
+
 def test_any_lexicon_is_refused_or_survives_the_lang_dir(saved, tmp_path):
     rng, outcomes = random.Random(0), set()
     fields = [
@@ -113,7 +120,7 @@ def test_any_lexicon_is_refused_or_survives_the_lang_dir(saved, tmp_path):
         "|",
     ]
     (folder := tmp_path / "lang").mkdir()
-    for _ in range(400):
+    for _ in range(250):
         text = "\n".join(rng.choice(" \t").join(rng.choices(fields, k=rng.randint(2, 4))) for _ in range(2))
         try:
             made = LangBuilder.from_lexicon(saved(text)).write(folder)

@@ -116,6 +116,14 @@ def test_refusals(tmp_path, text, message):
         load_lm(tmp_path / "lm", WORDS)
 
 
+def test_an_accent_matches_however_it_is_stored(tmp_path):
+    (tmp_path / "lm.arpa").write_text(
+        "\\data\\\nngram 1=2\n\\1-grams:\n-1 </s>\n-2 CAFE\u0301\n\\end\\\n", encoding="utf-8"
+    )
+    model = load_lm(tmp_path / "lm.arpa", SymbolTable(["<eps>", "CAF\u00c9"]))
+    assert exact_cost(model, ["CAF\u00c9"]) == pytest.approx(3 * math.log(10))
+
+
 def test_a_g_that_kaldi_made(shared_data):
     folder = shared_data("formats") / "fst" / "kaldi_yesno"
     model = load_lm(folder / "G.fst", SymbolTable.read(folder / "words.txt"))
