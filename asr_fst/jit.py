@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
-from numba.extending import overload
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,17 +74,41 @@ def inline(function: Function) -> Function:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **HOT)(function)
 
 
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Inside a kernel, starts to fetch `array[index]` into the cache. The index may be out of bounds."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, and to keep, data
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), build
+
+
+@functools.cache
+def _bodies(method: Callable[..., Any]) -> dict[type, Callable[..., Any]]:
+    bodies: dict[type, Callable[..., Any]] = {}
+
+    @overload(method, jit_options={"forceinline": True, **HOT}, strict=False)
+    def choose(*arguments: Any) -> Callable[..., Any] | None:
+        return bodies.get(getattr(arguments[0], "instance_class", tuple), bodies.get(tuple))
+
+    return bodies
+
+
 def implements(method: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
     """Makes a function the body of `method` for calls whose first argument is the named tuple `kind`.
 
-    This is the only form of polymorphism that Numba's disk cache can hold. The body is inlined.
+    The body for `tuple` serves all other kinds. This is the only form of polymorphism that Numba's disk cache can
+    hold. Bodies are inlined.
     """
 
     def register(body: Function) -> Function:
-        @overload(method, jit_options={"forceinline": True, **HOT}, strict=False)
-        def choose(*arguments: Any) -> Function | None:
-            return body if getattr(arguments[0], "instance_class", None) is kind else None
-
+        _bodies(method)[kind] = body
         return body
 
     return register

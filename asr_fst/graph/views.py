@@ -1,6 +1,6 @@
 """How kernels read a graph, whether it is stored as arrays, packed, or composed on the fly.
 
-A *view* is a named tuple that implements `expand` and `final_cost`. Its states are non-negative 64-bit keys,
+A *view* is a named tuple that implements `expand`, `final_cost` and perhaps `warm`. Its states are non-negative 64-bit keys,
 and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition is a view that
 wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
 """
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.fst.core import MAX_SIZE, Fst
-from asr_fst.jit import implements, kernel_over
+from asr_fst.jit import implements, kernel_over, prefetch
 
 WIDE_ARC = np.dtype([("dst", "<i8"), ("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4")], align=True)
 
@@ -28,9 +28,19 @@ def final_cost(view: Any, state: int) -> float:
     raise NotImplementedError("only kernels call this")
 
 
+def warm(view: Any, state: int) -> None:
+    """Says that a state will soon be expanded. A view of a large graph starts to fetch its arcs."""
+    raise NotImplementedError("only kernels call this")
+
+
 def emit(sink: Any, count: int, dst: int, ilabel: int, olabel: int, cost: float) -> int:
     """Takes one arc, and returns how many the sink now holds."""
     raise NotImplementedError("only kernels call this")
+
+
+@implements(warm, tuple)
+def _warm_nothing(view: Any, state: int) -> None:
+    pass
 
 
 class ArrayView(NamedTuple):
@@ -60,6 +70,13 @@ def _expand_array(view: ArrayView, state: int, bound: float, sink: Any, count: i
             break
         count = emit(sink, count, np.int64(arc.dst), arc.ilabel, arc.olabel, arc.cost)
     return count
+
+
+@implements(warm, ArrayView)
+def _warm_array(view: ArrayView, state: int) -> None:
+    first, last = view.offsets[np.uint64(state)], view.offsets[np.uint64(state + 1)] - 1
+    for line in range(6):
+        prefetch(view.arcs, min(first + 4 * line, last))
 
 
 @implements(final_cost, ArrayView)

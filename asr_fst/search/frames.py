@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.graph.labels import BEGINS, ENDS
-from asr_fst.graph.views import emit, expand, final_cost
+from asr_fst.graph.views import emit, expand, final_cost, warm
 from asr_fst.jit import hot_kernel, implements, inline
 
 TOKEN = np.dtype(
@@ -260,6 +260,8 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
     status.best = status.first
     at, end, stop, count, detours, rounds = status.first, status.first + status.count, status.first + 1, 0, 0, 0
     best = np.float32(np.inf)
+    for index in range(at, end):
+        warm(view, w.tokens[np.uint64(index)].state)
     while at < end:
         limit, seen = min(best + margin, _FAR), count
         for index in range(at, stop):
