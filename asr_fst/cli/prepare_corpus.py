@@ -18,6 +18,7 @@ from asr_fst.jobs.outputs import whole_dir
     default=0.1,
     help="The share of the training speech (five hours at most) that a missing dev or test set gets.",
 )
+@click.option("--max-utterances", type=click.IntRange(1), help="Keep at most this many of each dev and test set.")
 @run_commands_option
 @skip_bad_option
 def command(
@@ -27,6 +28,7 @@ def command(
     url: str | None,
     downloads: Path,
     held_out: float,
+    max_utterances: int | None,
     run_commands: bool,
     skip_bad: bool,
 ) -> None:
@@ -42,6 +44,8 @@ def command(
     with whole_dir(data / "local", "summary.txt") as local:
         given = prepare_corpus(script, corpus, url, downloads, local, Leniency(run_commands, skip_bad))
         sets = complete_sets(given, held_out)
+        if max_utterances:
+            sets |= {name: part.spread(max_utterances) for name, part in sets.items() if name != "train"}
         summary = "".join(f"{name}: {part.describe()}\n" for name, part in sets.items())
         (local / "summary.txt").write_text(summary)
         for name, part in sets.items():

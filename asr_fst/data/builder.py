@@ -18,6 +18,7 @@ from lhotse import AudioSource, Recording, SupervisionSegment
 
 from asr_fst.data.datadir import DataDir
 from asr_fst.errors import InputError
+from asr_fst.lang.reserved import some
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +35,6 @@ class Leniency:
 
 
 STRICT = Leniency()
-
-
-def some(names: Iterable[str], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    listed = list(names)
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
 
 
 def as_id(name: str) -> str:

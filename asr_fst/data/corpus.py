@@ -6,11 +6,12 @@ import re
 import runpy
 from pathlib import Path
 
-from asr_fst.data.builder import Leniency, some
+from asr_fst.data.builder import Leniency
 from asr_fst.data.datadir import DataDir
 from asr_fst.data.download import download_archive
 from asr_fst.data.sources import manifests_in, read_source, tables_in
 from asr_fst.errors import InputError
+from asr_fst.lang.reserved import some
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def complete_sets(given: dict[str, DataDir], fraction: float) -> dict[str, DataD
             )
         for name in missing:
             sets["train"], sets[name] = hold_out(sets["train"], seconds, by_speaker)
-    return {name: sets[name] for name in SETS if name in sets}
+    return {name: sets[name] for name in (*SETS, *sets) if name in sets}
 
 
 def find_sets(corpus: Path) -> dict[str, Path]:

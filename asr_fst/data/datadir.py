@@ -67,6 +67,12 @@ class DataDir:
     def filter(self, keep: Callable[[SupervisionSegment], bool]) -> "DataDir":
         return DataDir.of(self.recordings, self.supervisions.filter(keep))
 
+    def spread(self, count: int) -> "DataDir":
+        """At most `count` utterances, evenly spaced."""
+        every = list(self.supervisions)
+        count = min(count, len(every))
+        return DataDir.of(self.recordings, (every[index * len(every) // count] for index in range(count)))
+
     def describe(self) -> str:
         hours = sum(s.duration for s in self.supervisions) / 3600
         return f"{len(self):,} utterances, {len(set(self.speakers.values())):,} speakers, {hours:.2f} hours"

@@ -4,8 +4,9 @@ import logging
 import re
 from pathlib import Path
 
-from asr_fst.data.builder import Builder, find_audio, some
+from asr_fst.data.builder import Builder, find_audio
 from asr_fst.errors import InputError
+from asr_fst.lang.reserved import some
 from asr_fst.textio import read_lines, split_fields
 
 log = logging.getLogger(__name__)

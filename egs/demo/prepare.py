@@ -163,7 +163,9 @@ def record_set(espeak: Espeak, name: str, voices: list[str], count: int, folder:
 
 def download(folder: Path) -> Path:
     """Makes the corpus; nothing is fetched. No dev or test voice is heard in training."""
-    logging.getLogger("asr_fst").info("The demo's speech is synthetic, made by espeak-ng; the an4 recipe has real speech.")
+    logging.getLogger("asr_fst").info(
+        "The demo's speech is synthetic, made by espeak-ng; the an4 recipe has real speech."
+    )
     espeak, rng = Espeak(), random.Random(0)
     voices = rng.sample(VOICES, len(VOICES))
     with whole_dir(folder / "synthetic", "lexicon.txt") as new:

@@ -1,0 +1,9 @@
+# shellcheck shell=bash disable=SC2034
+# AN4: 50 minutes of spelled names, addresses and numbers. --lm corpus:flat.arpa uses the corpus's flat LM.
+# Settings that are not here have the defaults of ../template/config.sh; `./run.sh --help` lists them all.
+
+corpus_url=https://github.com/cmusphinx/an4/archive/refs/heads/master.tar.gz
+lexicon=corpus:lexicon.txt
+big_lm_order=3
+epochs=120
+align=dev

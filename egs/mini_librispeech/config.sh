@@ -1,0 +1,7 @@
+# shellcheck shell=bash disable=SC2034
+# Mini LibriSpeech: 5.3 hours. The test set is dev-clean, so the dev set is held-out training speakers.
+# Settings that are not here have the defaults of ../template/config.sh; `./run.sh --help` lists them all.
+
+lexicon=https://www.openslr.org/resources/11/librispeech-lexicon.txt
+lm=https://www.openslr.org/resources/11/3-gram.pruned.3e-7.arpa.gz
+big_lm=https://www.openslr.org/resources/11/3-gram.pruned.1e-7.arpa.gz

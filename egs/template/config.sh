@@ -1,0 +1,73 @@
+# shellcheck shell=bash disable=SC2034
+# Every setting, with its default. `run.sh --some-name VALUE` overrides some_name for one run.
+# A relative path here starts from this folder. A lexicon, word list, text or LM may also be a URL, or corpus:NAME
+# for a file that prepare.py took from the corpus.
+
+## Stages 0 and 1: data and features
+corpus=               # a Kaldi data dir, lhotse manifests, a CSV or TSV file, or a folder of audio and text files
+corpus_url=           # a tar archive to download when no corpus is named
+held_out=0.1          # the share of the training speech that a missing dev or test set gets
+max_utterances=       # keep at most this many of each dev and test set
+run_commands=false    # whether commands in wav.scp may run
+skip_bad=false        # leave out faulty utterances, where they would stop the stage
+speeds=0.9,1,1.1      # speed perturbation of the training set
+
+## Stage 2: lang
+lexicon=              # a pronunciation lexicon; without one, words are spelled
+unit=char             # what spells them: char or bpe
+vocab_size=500        # the most BPE tokens
+vocabulary=           # a list of more words to spell, such as those of a given LM
+lang_options=         # more options of prepare-lang
+
+## Stage 3: language models
+lm=                   # an ARPA model for the first pass; by default big_lm cut to lm_order, or else estimated
+big_lm=               # an ARPA model for rescoring; by default lm, or else estimated
+lm_text=              # sentences to estimate them from; by default the training transcripts
+lm_order=2            # the order of the first-pass model
+lm_prune=             # its count thresholds, such as 0,1
+big_lm_order=4        # the order of the rescoring model
+big_lm_prune=         # its count thresholds, such as 0,0,1,1
+
+## Stages 4 and 5: graph and model
+topology=hmm2         # ctc, an HMM's name (see compile-hlg --help), or a topology file
+open_vocabulary=false # spell out words that the lexicon lacks (letters and BPE only)
+context=mono          # mono, biphone or triphone
+epochs=40             # passes over the training set
+seed=0                # of the weights, the batches and the augmentation
+train_options=        # more options of train
+align=                # sets to align with the trained model, such as "train dev"
+pretrained=           # a Hugging Face CTC model, by name or folder, in place of stages 1 and 5
+frame_shift=0.02      # that model's seconds a frame
+
+## Stages 6 and 7: decoding and rescoring
+lm_weight=1           # of the first pass
+word_penalty=0        # the cost of each word in the first pass
+beam=20               # of the search
+max_active=10000      # the most states that the search keeps at a frame
+lattice_beam=8        # how much worse than the best path a path of the lattice may be
+decode_options=       # more options of decode
+lm_weights=0.3,0.5,0.7,1,1.3,1.6,2,2.5,3 # rescoring tries these on dev
+word_penalties=-1,0,1 # with each of these
+
+## Stages 8 and 9: export and report
+layout=               # of the blob: plain, static or factored; by default export-blob's choice
+onnx=true             # whether to export the model beside the blob
+onnx_options=         # more options of export-onnx
+score_unit=word       # word or char
+title=                # of the report; by default the recipe's name
+note=                 # a sentence to show with the results
+
+## Where jobs run
+cmd=local             # local or slurm
+nj=2                  # shards for features, alignment, decoding and rescoring
+partition=            # Slurm's partition; empty values leave Slurm's defaults
+memory=               # for each job, such as 8G
+time=                 # the limit for each job but training, such as 2:00:00
+sbatch_options=       # more options of sbatch, such as --account=speech
+train_partition=      # by default partition
+train_memory=         # for each node; by default memory
+train_time=           # the limit for training, which resumes when it is run again
+train_cpus=           # cores for each node; by default this machine's, 8 at most
+train_gpus=0          # GPUs to ask Slurm for, on each node
+train_processes=      # torchrun's processes on each node; by default one a GPU
+train_nodes=1         # nodes, on Slurm
