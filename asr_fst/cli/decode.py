@@ -47,7 +47,8 @@ def command(
     from asr_fst.search.load import load_graph, with_model
 
     refuse_overwriting(out, graph, emissions)
-    searched, utterances, model_shift = load_graph(graph), Emissions(emissions), 0.02
+    searched, utterances = load_graph(graph), Emissions(emissions)
+    model_shift = searched.frame_shift or 0.02
     if model:
         searched, model_shift = with_model(searched, model, graph)
     names = select_shard(utterances, shard)

@@ -8,6 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.graph.context import apply_context
+from asr_fst.graph.context_tree import ContextTree
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources
 from asr_fst.graph.hmms import Hmms
@@ -50,16 +51,33 @@ def load_g(lang: Lang, lm: str | Path | None) -> Fst:
     return g
 
 
+def choose_units(
+    lang: Lang, lang_dir: str | Path, topology: str | Path | Topology, model: str | Path | None
+) -> tuple[Hmms, ContextTree | None]:
+    """The HMMs and the context tree of a model dir, or else plain HMMs of the topology."""
+    if units := Units.load(model) if model else None:
+        units.check_tokens(lang.tokens, lang_dir)
+    hmms = units.hmms if units else Hmms.for_tokens(get_topology(topology), lang.num_tokens)
+    if not hmms.topology.blank and not lang.silence:
+        raise InputError(f"topology {hmms.topology.name} has no blank, so the lang dir needs a silence token", lang_dir)
+    return hmms, units.tree if units else None
+
+
+def open_g(lang: Lang, g: Fst, unknown_cost: float) -> tuple[Fst, int]:
+    """G for an open vocabulary, and the state that a spelled word leads to."""
+    if lang.unit == "phone":
+        raise InputError("an open vocabulary needs letter or BPE units, since phones do not spell a word")
+    if not lang.unknown:
+        raise InputError("an open vocabulary needs an unknown word, such as <unk>, in words.txt")
+    return with_unknown_cost(g, unigram_state(g), lang.unknown, unknown_cost)
+
+
 def compile_lg(lang: Lang, g: Fst, unknown_cost: float | None = None) -> tuple[Lg, np.ndarray, Fst]:
     """LG, its table of output labels, and G as it went in. With `unknown_cost`, the vocabulary is open."""
     lexicon, outputs = sort_lexicon(lang)
     if unknown_cost is None:
         return build_lg(lexicon, g), outputs, g
-    if lang.unit == "phone":
-        raise InputError("an open vocabulary needs letter or BPE units, since phones do not spell a word")
-    if not lang.unknown:
-        raise InputError("an open vocabulary needs an unknown word, such as <unk>, in words.txt")
-    g, after = with_unknown_cost(g, unigram_state(g), lang.unknown, unknown_cost)
+    g, after = open_g(lang, g, unknown_cost)
     lg = build_lg(lexicon, g, lang.unknown)
     fst = attach_speller(lg.fst, build_speller(lang, lexicon, len(outputs)), lg.after_word[after])
     return Lg(fst, lg.after_word, lg.root), np.concatenate([outputs, output_rows(-np.arange(lang.num_tokens))]), g
@@ -79,16 +97,12 @@ def compile_graph(
     A model dir takes the place of `topology`, and adds its transitions and its context tree.
     """
     lang = Lang.load(lang_dir)
-    if units := Units.load(model) if model else None:
-        units.check_tokens(lang.tokens, lang_dir)
-    hmms = units.hmms if units else Hmms.for_tokens(get_topology(topology), lang.num_tokens)
-    if not hmms.topology.blank and not lang.silence:
-        raise InputError(f"topology {hmms.topology.name} has no blank, so the lang dir needs a silence token", lang_dir)
+    hmms, tree = choose_units(lang, lang_dir, topology, model)
     cost = (UNKNOWN_COST if unknown_cost is None else unknown_cost) if open_vocabulary else None
     lg, outputs, g = compile_lg(lang, load_g(lang, lm), cost)
     if not np.isfinite(lg.fst.final).any():
         raise InputError("no sentence of it can be pronounced with this lexicon", lm)
-    if units and units.tree:
-        lg = Lg.unmapped(apply_context(lg.fst, units.tree))
+    if tree:
+        lg = Lg.unmapped(apply_context(lg.fst, tree))
     others = {"tokens": lang.tokens, "unknown_cost": cost, "sources": Sources(lg, g, Path(lang_dir))}
     return Graph.from_hlg(expand_topology(lg.fst, hmms), hmms, outputs, lang.words, **others)

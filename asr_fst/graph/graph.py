@@ -60,6 +60,7 @@ class Graph:
     unknown_cost: float | None = None  # set if the vocabulary is open
     hlg: Fst | None = None  # the view as arrays, if it is stored that way
     sources: Sources | None = None
+    frame_shift: float | None = None  # seconds, if the graph knows its model
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transitions", frozen(self.transitions, TRANSITION))

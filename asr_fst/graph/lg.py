@@ -284,21 +284,27 @@ def _write_lg(
         b.arcs[index].dst = (b.places[-1 - dst] if dst < 0 else dst) - lowest
 
 
+def survey_g(lexicon: SortedLexicon, g: Fst, spelled: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
+    """Validates G, and gives the `target` and `detour` of `_shorten`, then the `reached` and the counts of `_survey`."""
+    g.validated(ilabels=len(lexicon.word_offsets) - 1)
+    size = g.num_states
+    target, detour, reached = np.empty(size, np.int32), np.zeros(size, np.float32), np.zeros(size, np.uint8)
+    _shorten(g.offsets, g.arcs, g.final, np.full(2 << size.bit_length(), -1, np.int32), target, detour)
+    counts = _survey(g.offsets, g.arcs, target, lexicon, spelled, reached, np.empty(size, np.int32))
+    return target, detour, reached, *counts
+
+
 def build_lg(lexicon: SortedLexicon, g: Fst, spelled: int = 0) -> Lg:
     """Composes a lexicon with an acceptor of words whose label 0 is epsilon or backoff, one at most to a state.
 
     Words with no pronunciation are left out. Arcs of the word `spelled` become epsilon arcs to one state past
     the last, which the caller adds.
     """
-    g.validated(ilabels=len(lexicon.word_offsets) - 1)
-    size = g.num_states
-    target, detour, reached = np.empty(size, np.int32), np.zeros(size, np.float32), np.zeros(size, np.uint8)
-    _shorten(g.offsets, g.arcs, g.final, np.full(2 << size.bit_length(), -1, np.int32), target, detour)
-    widest, tokens = _survey(g.offsets, g.arcs, target, lexicon, spelled, reached, np.empty(size, np.int32))
+    target, detour, reached, widest, tokens = survey_g(lexicon, g, spelled)
     room = tokens + 4 * int(np.count_nonzero(reached))
     if room > MAX_SIZE:
         raise InputError(f"LG could pass the limit of {MAX_SIZE:,} arcs; prune the LM, or use the factored layout")
-    places = np.full(2 * size + 1, -1, np.int32)
+    places = np.full(2 * g.num_states + 1, -1, np.int32)
     b = _Builder(
         np.empty(room + 1, np.int32),
         np.empty(room, ARC),

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -43,13 +43,14 @@ def decode_set(
     frame_shift: float,
     names: Sequence[str] | None = None,
     jobs: int = 1,
+    searcher: Callable[[Graph, SearchSettings], Any] = Search,
 ) -> None:
     """Decodes the utterances `names`, or all."""
     names, own = list(emissions) if names is None else names, threading.local()
 
     def decode(name: str) -> tuple[Hypothesis, bytes]:
         if not hasattr(own, "search"):
-            own.search = Search(graph, settings)
+            own.search = searcher(graph, settings)
         log_probs = emissions[name]
         try:
             best = own.search.decode(log_probs)
