@@ -8,6 +8,9 @@ import importlib
 from typing import Any
 
 _NAMES = {
+    "api.compiler": "GraphCompiler",
+    "api.decoding": "get_decoding get_lattice lattice_paths_to_text one_best_decoding rescore_with_whole_lattice",
+    "api.lexicon": "Lexicon arpa_to_fst",
     "errors": "InputError",
     "fst.arc_map": "ArcMap",
     "fst.autograd": "with_weights",

@@ -29,12 +29,6 @@ def offsets_of(counts: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The runs `start, start + 1, ...` of the given lengths, one after another."""
-    offsets = offsets_of(counts)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
-
-
 def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     """`values[index]`, with 0 where the index is -1."""
     return np.concatenate([values, np.zeros(1, values.dtype)])[index]

@@ -15,7 +15,7 @@ from asr_fst.fst.torch_files import Ragged
 
 def import_k2() -> Any:
     try:
-        import k2
+        import k2.fsa  # any folder named k2 would pass for the package alone
     except ImportError as error:
         raise InputError(
             f"k2 cannot be imported ({error}). Install the k2 wheel that was built for your exact version of torch: "
@@ -60,8 +60,7 @@ def _plain(value: Any, k2: Any) -> Any:
     if isinstance(value, k2.RaggedTensor):
         return Ragged(_plain(value.shape.row_splits(1), k2), _plain(value.values, k2))
     if isinstance(value, k2.SymbolTable):
-        names = {value[symbol]: symbol for symbol in value.symbols}
-        return SymbolTable(names.get(index, "") for index in range(max(names) + 1))
+        return SymbolTable.from_ids({value[symbol]: symbol for symbol in value.symbols})
     return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
 

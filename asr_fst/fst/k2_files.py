@@ -136,7 +136,7 @@ def to_k2_arrays(fst: Fst, label_offset: int = 0, acceptor: bool = False, ragged
     if graph.num_arcs and graph.ilabel.min() < label_offset:
         raise InputError("k2 would read this graph's input epsilons as blanks; remove them first")
     ends = np.flatnonzero(graph.final < np.inf)
-    places = graph.offsets[ends]  # a state's final arc comes first, as sorting by label would put it
+    places = graph.offsets[ends + 1]  # a state's final arc comes last, where k2 sorts it
     table = np.empty((graph.num_arcs + len(ends), 4), np.int32)
     table[:, 0] = np.insert(graph.src, places, ends)
     table[:, 1] = np.insert(graph.dst, places, graph.num_states)

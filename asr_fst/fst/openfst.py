@@ -10,7 +10,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, EMPTY, MAX_SIZE, Fst, frozen, offsets_of
 from asr_fst.fst.order import select
-from asr_fst.fst.symbols import MAX_SYMBOLS, SymbolTable
+from asr_fst.fst.symbols import SymbolTable, plausible_ids
 from asr_fst.fst.text import from_text, to_text
 from asr_fst.jit import hot_kernel
 from asr_fst.jobs.outputs import whole_file
@@ -50,9 +50,9 @@ class _Cursor:
     def symbols(self) -> SymbolTable:
         (magic,), _, (_, count) = self.unpack("<i"), self.string(), self.unpack("<qq")
         names = {index: name for name, (index,) in ((self.string(), self.unpack("<q")) for _ in range(count))}
-        if magic != _SYMBOLS_MAGIC or not all(0 <= index < MAX_SYMBOLS for index in names):
-            raise InputError("the OpenFst file's symbol table is damaged", self.path)
-        return SymbolTable(names.get(index, "") for index in range(max(names, default=-1) + 1))
+        if magic != _SYMBOLS_MAGIC or not plausible_ids(names):
+            raise InputError("the OpenFst file's symbol table is damaged, or has ids far past its size", self.path)
+        return SymbolTable.from_ids(names)
 
 
 @hot_kernel

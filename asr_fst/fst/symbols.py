@@ -1,6 +1,6 @@
 """Symbol tables: the names of labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +10,11 @@ from asr_fst.errors import InputError
 from asr_fst.textio import read_fields
 
 MAX_SYMBOLS = 1 << 26
+
+
+def plausible_ids(ids: Collection[int]) -> bool:
+    """Whether a table inside a binary file is sound: gaps take memory, so few symbols may not have huge ids."""
+    return all(0 <= index < (1 << 20) + 16 * len(ids) for index in ids)
 
 
 class SymbolTable:
@@ -59,7 +64,15 @@ class SymbolTable:
                 raise InputError(f"{symbol} has two ids, {ids[symbol]} and {index}", path, line)
         if not names:
             raise InputError("the symbol table is empty", path)
-        return cls(names.get(index, "") for index in range(max(names) + 1))
+        return cls.from_ids(names)
+
+    @classmethod
+    def from_ids(cls, names: Mapping[int, str]) -> "SymbolTable":
+        """From the symbol of each id that is in use."""
+        symbols = [""] * (max(names, default=-1) + 1)
+        for index, name in names.items():
+            symbols[index] = name
+        return cls(symbols)
 
     def write(self, path: str | Path) -> None:
         Path(path).write_text("".join(f"{s} {i}\n" for i, s in enumerate(self.symbols) if s), encoding="utf-8")

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.symbols import MAX_SYMBOLS, SymbolTable
+from asr_fst.fst.symbols import SymbolTable, plausible_ids
 from asr_fst.jobs.outputs import whole_file
 
 _STORAGES = {
@@ -61,6 +61,12 @@ def _known(name: str) -> str:
     return name
 
 
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("not text")
+    return value
+
+
 def _fill(target: Any, items: list[Any]) -> None:
     if isinstance(target, list):
         target += items
@@ -99,7 +105,7 @@ def _parse(data: bytes) -> Any:
                 items = pop({"APPEND": 1, "SETITEM": 2}.get(name) or len(stack) - marks.pop())
                 _fill(stack[-1], items)
             case "GLOBAL" | "STACK_GLOBAL":
-                stack.append(_known(str(argument or " ".join(pop(2)))))
+                stack.append(_known(_text(argument or " ".join(pop(2)))))
             case "REDUCE" | "NEWOBJ":
                 callee, args = pop(2)
                 stack.append({} if callee == _ORDERED_DICT else _Call(callee, args))
@@ -116,9 +122,9 @@ def _parse(data: bytes) -> Any:
 
 def _tensor(call: _Call, archive: zipfile.ZipFile, folder: str) -> np.ndarray:
     (_, storage, key, _, _), offset, shape, strides = call.args[:4]
-    if not all(isinstance(n, int) and n >= 0 for n in (offset, *shape, *strides)) or len(shape) > 8:
+    if len(shape) > 8 or not all(isinstance(n, int) and 0 <= n < 1 << 40 for n in (offset, *shape, *strides)):
         raise ValueError("a tensor's shape")
-    dtype, data = np.dtype(_STORAGES[str.strip(storage)]), archive.read(folder + "data/" + key)
+    dtype, data = np.dtype(_STORAGES[_text(storage)]), archive.read(folder + "data/" + key)
     if math.prod(shape) == 0:
         return np.empty(shape, dtype)
     if math.prod(shape) * dtype.itemsize > _MAX_INFLATION * len(data):
@@ -134,9 +140,9 @@ def _value(value: Any, archive: zipfile.ZipFile, folder: str) -> Any:
         return Ragged(_tensor(offsets, archive, folder), _tensor(values, archive, folder))
     if value.name == _SYMBOLS:
         names = value.state["_id2sym"]
-        if max(names) >= MAX_SYMBOLS:
+        if not plausible_ids(names):
             raise ValueError("a symbol's id")
-        return SymbolTable(str.strip(names.get(index, "")) for index in range(max(names) + 1))
+        return SymbolTable.from_ids({index: _text(name) for index, name in names.items()})
     return _tensor(value, archive, folder)
 
 

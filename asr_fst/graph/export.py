@@ -11,7 +11,7 @@ from asr_fst.fst.core import Fst
 from asr_fst.fst.epsilon import remove_epsilon
 from asr_fst.fst.k2_files import write_k2
 from asr_fst.fst.openfst import write_openfst
-from asr_fst.fst.order import arc_sort
+from asr_fst.fst.order import sorted_arcs
 from asr_fst.graph.graph import Graph
 from asr_fst.graph.labels import BEGINS
 from asr_fst.jobs.outputs import whole_dir
@@ -67,5 +67,7 @@ def export_graph(
         if "fst" in formats:
             write_openfst(fst, folder / "HLG.fst")
         if "pt" in formats:
-            fst = arc_sort(remove_epsilon(fst))
+            fst = remove_epsilon(fst)
+            for field in ("dst", "ilabel"):  # k2 calls arcs sorted only if equal labels are in order of state
+                fst = Fst(fst.offsets, sorted_arcs(fst, field)[0], fst.final)
             write_k2(fst, folder / "HLG.pt", label_offset=1, ragged=not fst.ilabel.all())
