@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._options import INPUT, OUTPUT
+from asr_fst.cli._options import INPUT, OUTPUT, engine_option
 
 
 @click.command()
@@ -14,6 +14,7 @@ from asr_fst.cli._options import INPUT, OUTPUT
 @click.option("--model", type=INPUT, help="A model dir, whose topology, transitions and context tree are used.")
 @click.option("--open-vocabulary", is_flag=True, help="Spell out unknown words. Needs letter or BPE units.")
 @click.option("--unknown-cost", type=click.FloatRange(0, 1000), help="LM cost of such a word, in nats.  [default: 4.5]")
+@engine_option
 def command(
     lang: Path,
     paths: tuple[Path, ...],
@@ -21,6 +22,7 @@ def command(
     model: Path | None,
     open_vocabulary: bool,
     unknown_cost: float | None,
+    engine: str,
 ) -> None:
     """Compile a lang dir and an LM into the graph dir GRAPH.
 
@@ -37,11 +39,18 @@ def command(
         raise click.UsageError("a model has its own topology; give --model or --topology, not both")
     if unknown_cost is not None and not open_vocabulary:
         raise click.UsageError("--unknown-cost needs --open-vocabulary")
+    if engine == "k2" and open_vocabulary:
+        raise click.UsageError("--open-vocabulary needs the native engine")
     refuse_overwriting(out, *lms, *filter(None, [model]))
     lm = lms[0] if lms else None
-    graph = compile_graph(
-        lang, lm, topology or "ctc", model=model, open_vocabulary=open_vocabulary, unknown_cost=unknown_cost
-    )
+    if engine == "k2":
+        from asr_fst.graph.k2_compile import compile_with_k2
+
+        graph = compile_with_k2(lang, lm, topology or "ctc", model)
+    else:
+        graph = compile_graph(
+            lang, lm, topology or "ctc", model=model, open_vocabulary=open_vocabulary, unknown_cost=unknown_cost
+        )
     graph.save(out)
     assert graph.hlg is not None
     click.echo(f"{out}: {graph.hlg.num_states:,} states, {graph.hlg.num_arcs:,} arcs")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from asr_fst.cli._options import INPUT, OUTPUT, shard_option
+from asr_fst.cli._options import INPUT, OUTPUT, engine_option, shard_option
 from asr_fst.cli._search_options import hotword_options, search_options
 from asr_fst.search.settings import SearchSettings
 
@@ -21,6 +21,7 @@ from asr_fst.search.settings import SearchSettings
 )
 @click.option("--nj", type=click.IntRange(1, 1024), default=1, help="Threads, which share one copy of the graph.")
 @shard_option
+@engine_option
 @search_options
 @hotword_options
 def command(
@@ -31,6 +32,7 @@ def command(
     frame_shift: float | None,
     nj: int,
     shard: str | None,
+    engine: str,
     settings: SearchSettings,
     add_hotwords: Callable[[Any], Any],
 ) -> None:
@@ -45,6 +47,7 @@ def command(
     from asr_fst.search.decode import decode_set
     from asr_fst.search.emissions import Emissions
     from asr_fst.search.load import load_graph, with_model
+    from asr_fst.search.search import Search
 
     refuse_overwriting(out, graph, emissions)
     searched, utterances = load_graph(graph), Emissions(emissions)
@@ -52,4 +55,9 @@ def command(
     if model:
         searched, model_shift = with_model(searched, model, graph)
     names = select_shard(utterances, shard)
-    decode_set(add_hotwords(searched), utterances, out, settings, frame_shift or model_shift, names, nj)
+    searcher: Any = Search
+    if engine == "k2":
+        from asr_fst.search.k2_search import K2Search
+
+        searcher = K2Search
+    decode_set(add_hotwords(searched), utterances, out, settings, frame_shift or model_shift, names, nj, searcher)

@@ -8,7 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.k2_bridge import from_k2, import_k2, to_k2
-from asr_fst.graph.compile import load_g, load_hmms
+from asr_fst.graph.compile import choose_units, load_g
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources
 from asr_fst.graph.hmms import Hmms
@@ -54,7 +54,7 @@ def compile_with_k2(
 ) -> Graph:
     """As `compile_graph`, for a closed vocabulary and a model without context."""
     k2, lang = import_k2(), Lang.load(lang_dir)
-    hmms, tree = load_hmms(lang, lang_dir, topology, model)
+    hmms, tree = choose_units(lang, lang_dir, topology, model)
     if tree:
         raise InputError("the k2 engine cannot apply a context tree; use the default engine", model)
     g, (lexicon, outputs) = load_g(lang, lm), sort_lexicon(lang)

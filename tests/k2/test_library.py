@@ -30,7 +30,7 @@ def vector(fst, acceptor=None):
         (af.invert, k2.invert, 1, False),
         (af.shortest_path, lambda a: k2.shortest_path(a, True), 1, False),
         (af.remove_epsilon, k2.remove_epsilon, 1, True),
-        (af.determinize, k2.determinize, 1, True),
+        (af.determinize, lambda a: k2.create_fsa_vec([k2.determinize(a[0])]), 1, True),  # k2 crashes on a vector
         (af.compose, k2.compose, 2, False),
         (af.intersect, k2.intersect, 2, True),
         (af.union, lambda a, b: k2.create_fsa_vec([k2.union(k2.cat([a, b]))]), 2, True),
