@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import contextlib
 import functools
 import hashlib
 import logging
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -49,12 +51,26 @@ def _digest(module: str) -> str:
     return hashlib.sha256(source + f"{imported}{numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
 
 
+class _HotCache(FunctionCache):
+    """Numba prepares its whole compiler before it loads a kernel, which a kernel that allocates nothing does not need.
+
+    That is a third of a command's start-up.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+        return None
+
+
 def _cached(function: Function, *modules: str, **options: Any) -> Function:
     usual = numba.config.CACHE_DIR
     digests = "-".join(_digest(module) for module in (function.__module__, *modules))
     numba.config.CACHE_DIR = str(cache_dir() / "kernels" / digests)
     try:
-        return numba.njit(cache=True, nogil=True, **options)(function)
+        dispatcher = numba.njit(nogil=True, **options)(function)
+        dispatcher._cache = (_HotCache if "_nrt" in options else FunctionCache)(function)
+        return dispatcher
     finally:
         numba.config.CACHE_DIR = usual
 
