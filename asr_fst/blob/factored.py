@@ -21,6 +21,7 @@ from asr_fst.jit import implements, inline
 # and SPELLING has a state of the speller. With no optional silence, a node takes the tag of a pause.
 PAUSE, NODE, TAIL, SPELLING = range(4)
 MAX_KEY_BITS = 63
+_MEMO_BITS, _RUN_BITS = 15, 18
 
 
 class FactoredView(NamedTuple):
@@ -38,6 +39,7 @@ class FactoredView(NamedTuple):
     depth_bits: int
     state_shift: int
     node: int  # the tag of a node
+    memo: np.ndarray  # runs found lately; threads may share it, since each is one word that says whose it is
 
 
 def key_bits(states: int, arc_bits: int, depth_bits: int, targets: int, speller_states: int) -> int:
@@ -68,7 +70,7 @@ def factored_view(blob: Container, ilabels: int, olabels: int) -> FactoredView:
     columns = [sections[name] for name in ("lexicon.labels", "targets.start", "targets.olabel", "targets.next")]
     shift = 2 + depth_bits + arc_bits
     others = silence, numbers["silence_olabel"], numbers["after_speller"] << shift, depth_bits, shift
-    return FactoredView._make([g, speller, *columns, *others, NODE if silence else PAUSE])
+    return FactoredView._make([g, speller, *columns, *others, NODE if silence else PAUSE, np.zeros(1 << _MEMO_BITS, np.int64)])
 
 
 @inline
@@ -102,6 +104,23 @@ def _end_of_run(view: FactoredView, arcs: Arcs, first: int, prefix: int, bits: i
 
 
 @inline
+def _branch(view: FactoredView, arcs: Arcs, arc: int, key: int, prefix: int, depth: int, label: int) -> int:
+    """Twice the number of arcs in the branch that leaves `arc` at a depth, plus one if it is the node's last."""
+    owner = key >> _MEMO_BITS + 2
+    slot = np.uint64(((key >> 2) ^ ((owner * 0x9E3779B1) >> 12)) & ((1 << _MEMO_BITS) - 1))
+    known = view.memo[slot]
+    if known >> _RUN_BITS == owner + 1:
+        return known & ((1 << _RUN_BITS) - 1)
+    end, width = arc + 1, view.labels.width
+    if label and not label & ENDS:
+        end = _end_of_run(view, arcs, arc, prefix, (depth + 1) * width)
+    found = 2 * (end - arc) + (end == arcs.size or not _begins_with(view, arcs, end, prefix, depth * width))
+    if found < 1 << _RUN_BITS:
+        view.memo[slot] = (owner + 1) << _RUN_BITS | found
+    return found
+
+
+@inline
 def _after(view: FactoredView, target: int, depth: int, label: int) -> int:
     """The key after the label at this depth of a target, once no other word is left."""
     if label and not label & ENDS:
@@ -123,17 +142,14 @@ def _expand_node(view: FactoredView, key: int, depth: int, bound: float, sink: A
             break
         target = field_of(g, arcs.ilabel, arc)
         prefix = _pronunciation(view, target)
-        label, end = fetch(g.memory, prefix + depth * width, width), arc + 1
-        if label and not label & ENDS:
-            end = _end_of_run(view, arcs, arc, prefix, (depth + 1) * width)
-        if end == arc + 1:
+        label, olabel = fetch(g.memory, prefix + depth * width, width), 0
+        dst = state << view.state_shift | (arc << view.depth_bits | depth) << 2 | view.node
+        branch = _branch(view, arcs, arc, dst, prefix, depth, label)
+        dst += 1 << 2
+        if branch < 4:
             dst, olabel = _after(view, target, depth, label), item(g.memory, view.olabel, target)
-        else:
-            dst, olabel = state << view.state_shift | (arc << view.depth_bits | depth + 1) << 2 | view.node, 0
         count = emit(sink, count, dst, np.int32(label), np.int32(olabel), cost)
-        if depth and end < arcs.size and not _begins_with(view, arcs, end, prefix, depth * width):
-            break
-        arc = end
+        arc = arcs.size if branch & 1 else arc + (branch >> 1)
     return count
 
 
