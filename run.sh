@@ -97,8 +97,9 @@ if [ -z "$pretrained" ] && stage 5 train; then
   args=(--dev "$data/fbank/dev") reads=(--in "$data/lang" --in "$data/fbank/train" --in "$data/fbank/dev")
   topology_option
   args+=(--context "$context" --epochs "$epochs" --seed "$seed")
-  job check "${reads[@]}" --in "$data/lm/G.fst" \
-    -- "$root/steps/train.py" "$data/lang" "$data/fbank/train" "$exp/model" "${args[@]}" $train_options --check
+  job check "${reads[@]}" --in "$data/lm/G.fst" --in "$data/train" --in "$data/dev" \
+    -- "$root/utils/check_data.py" "$data/lang" "$data/fbank/train" \
+    --data "$data/train" --data "$data/dev" --lm "$data/lm/G.fst" "${args[@]}" $train_options
   training train "${reads[@]}" --out "$exp/model" \
     -- "$root/steps/train.py" "$data/lang" "$data/fbank/train" "$exp/model" "${args[@]}" $train_options
   [ "$context" = mono ] || compile_graph model_graph "$graph" "$exp/model"

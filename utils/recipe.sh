@@ -109,12 +109,21 @@ read_config "$recipe/config.sh"
 stage=0 stop_stage=9 work_dir=$recipe
 # Nothing is written into an installed package.
 is_checkout || [[ $recipe != "$root"/* ]] || work_dir=$PWD/${recipe##*/}
-found=$recipe options="recipe stage stop_stage work_dir $settings"
+found=$recipe command_line=" ${*//_/-} " options="recipe stage stop_stage work_dir $settings"
 # shellcheck source=utils/parse_options.sh
 . "$root/utils/parse_options.sh"
 recipe=$found
 [ $# -eq 0 ] || die "unexpected argument '$1'; options look like --corpus DIR"
 check_settings
+
+# A text or a unit on the command line beats what config.sh has in its place.
+given() { [[ $command_line == *" --$1"[\ =]* ]]; }
+if given lm-text; then
+  given lm || lm=
+  given big-lm || big_lm=
+  given vocabulary || [ -n "$lm$big_lm" ] || vocabulary=
+fi
+! given unit || given lexicon || lexicon=
 
 use_python "recipes${pretrained:+,pretrained}"
 mkdir -p -- "$work_dir/exp" 2>/dev/null && [ -w "$work_dir/exp" ] ||

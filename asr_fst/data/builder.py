@@ -135,7 +135,7 @@ class Builder:
         usual = Counter(r.sampling_rate for r in data.recordings).most_common(1)[0][0]
         if odd := [f"{r.id} ({r.sampling_rate} Hz)" for r in data.recordings if r.sampling_rate != usual]:
             log.warning("most recordings are at %d Hz, but not %s; features are made at one rate", usual, some(odd))
-        mixed = [s for s in data.supervisions if isinstance(s.channel, list) and len(s.channel) > 1]
-        if mixed:
-            log.warning("features mix the channels of %s", some(f"{s.id} ({len(s.channel)} channels)" for s in mixed))
+        channels = {s.id: len(s.channel) for s in data.supervisions if isinstance(s.channel, list)}
+        if mixed := [f"{name} ({count} channels)" for name, count in channels.items() if count > 1]:
+            log.warning("features mix the channels of %s", some(mixed))
         return data

@@ -69,11 +69,11 @@ def find_sets(corpus: Path) -> dict[str, Path]:
         matches = [part for part in parts if words & set(re.findall("[a-z]+", part.name.lower()))]
         matches = [part for part in matches if part.stem.lower() in words] or matches
         if len(matches) > 1:
-            raise InputError(f"more than one could be the {name} set: {some(p.name for p in matches)}", corpus)
+            raise InputError(f"more than one could be the {name} set: {some([p.name for p in matches])}", corpus)
         if matches:
             found[name] = matches[0]
     if found and "train" not in found:
-        raise InputError(f"found {some(part.name for part in found.values())}, but no set named train", corpus)
+        raise InputError(f"found {some([part.name for part in found.values()])}, but no set named train", corpus)
     return found or {"train": corpus}
 
 

@@ -87,7 +87,7 @@ def read_source(source: Path, leniency: Leniency = STRICT) -> DataDir:
     if (source / "wav.scp").exists():
         read_kaldi_dir(source, builder)
     elif len(files) > 1:
-        raise InputError(f"name the one file to read, of {some(path.name for path in files)}", source)
+        raise InputError(f"name the one file to read, of {some([path.name for path in files])}", source)
     elif not files:
         _read_audio_folder(source, builder)
     elif ".jsonl" in files[0].suffixes:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import kaldialign
 
+from asr_fst.errors import InputError
+
+MAX_CELLS = 10**9
 Transcripts = Mapping[str, Sequence[str]]
 Alignment = list[tuple[str, str]]  # (reference, hypothesis); "" stands for the absent side
 
@@ -46,6 +49,9 @@ def align(reference: Sequence[str], hypothesis: Sequence[str], unit: str = "word
     ref, hyp = split_units(reference, unit), split_units(hypothesis, unit)
     if ref == hyp:
         return list(zip(ref, hyp, strict=True))
+    if len(ref) * len(hyp) > MAX_CELLS:
+        sizes = f"{len(ref):,} by {len(hyp):,} {unit}s"
+        raise InputError(f"an utterance of {sizes} is past the limit of {MAX_CELLS:,} pairs to align; split it")
     pairs: Alignment = kaldialign.align(ref, hyp, "", sclite_mode=True)
     return pairs
 

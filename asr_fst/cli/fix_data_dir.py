@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import click
+
+from asr_fst.cli._data_options import OUT, SOURCE, run_commands_option
+
+
+@click.command()
+@click.argument("source", metavar="DATA", type=SOURCE)
+@click.argument("out", type=OUT, required=False)
+@run_commands_option
+def command(source: Path, out: Path | None, run_commands: bool) -> None:
+    """Keep the utterances of DATA that have audio, a transcript and possible times, and name the others.
+
+    A data dir is mended in place unless OUT is given. Anything else that prepare-data reads needs OUT.
+    """
+    from asr_fst.data.builder import Leniency
+    from asr_fst.data.sources import read_source
+
+    data = read_source(source, Leniency(run_commands, skip_bad=True))
+    data.save(out or source)
+    click.echo(f"{out or source}: {data.describe()}")

@@ -1,0 +1,33 @@
+"""How well a lexicon and language models cover the words of data dirs."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
+
+from asr_fst.data.datadir import DataDir
+from asr_fst.lang.lang import Lang
+from asr_fst.lang.reserved import some
+from asr_fst.lm.model import load_lm
+from asr_fst.textio import split_fields
+
+
+def _missing(counts: Counter[str], known: Container[str], where: str) -> str:
+    words = [word for word, _ in counts.most_common() if word not in known]
+    if not words:
+        return f"  {where} has every word"
+    share = sum(counts[word] for word in words) / counts.total()
+    return f"  {where} lacks {len(words):,} of {len(counts):,} distinct words, {share:.2%} of the text: {some(words)}"
+
+
+def describe_coverage(lang_dir: Path, data_dirs: Sequence[Path], lms: Sequence[Path]) -> Iterator[str]:
+    """Lines about each data dir. An LM can only write words of the lexicon, so it lacks all that the lexicon lacks."""
+    lang = Lang.load(lang_dir)
+    vocabularies = {"the lexicon": {lang.words[word] for word in set(lang.prons.word.tolist())}}
+    for path in lms:
+        labels = load_lm(path, lang.words).fst.ilabel
+        vocabularies[path.name] = {lang.words[word] for word in set(labels.tolist())}
+    for folder in data_dirs:
+        data = DataDir.load(folder)
+        counts = Counter(word for s in data.supervisions for word in split_fields(s.text))
+        yield f"{folder.name}: {data.describe()}"
+        yield from (_missing(counts, known, where) for where, known in vocabularies.items())

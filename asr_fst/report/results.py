@@ -1,0 +1,103 @@
+"""Gathers the results of a work dir."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asr_fst.errors import InputError
+from asr_fst.graph.graph import GRAPH_FILE
+from asr_fst.report.scoring import RATE_NAMES, Score, format_table
+from asr_fst.search.decode_dir import INFO, read_info
+from asr_fst.textio import read_transcripts
+
+SYSTEMS = {"decode": "first pass", "rescore": "rescored", "blob": "blob"}
+_SIZED = {
+    "graph": (f"model/graph/{GRAPH_FILE}", f"graph/{GRAPH_FILE}"),
+    "blob": ("export/graph.wfst",),
+    "onnx": ("export/model.onnx",),
+}
+
+
+@dataclass(frozen=True)
+class Results:
+    """`scores[set][system]`, with dev first."""
+
+    work: Path
+    unit: str
+    scores: dict[str, dict[str, Score]]
+
+    @classmethod
+    def gather(cls, work: Path, unit: str) -> "Results":
+        scores: dict[str, dict[str, Score]] = {}
+        for reference in sorted((work / "data").glob("*/text")):
+            name = reference.parent.name
+            for system in SYSTEMS:
+                if (folder := work / "exp" / f"{system}_{name}").joinpath(INFO).exists():
+                    scores.setdefault(name, {})[system] = Score.read(reference, folder, unit)
+        if not scores:
+            raise InputError("nothing has been decoded here; stage 6 (decode) of run.sh does that", work)
+        return cls(work, unit, scores)
+
+    def folder(self, name: str, system: str) -> Path:
+        return self.work / "exp" / f"{system}_{name}"
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes of the graph, the blob and the exported model."""
+        found = {name: [self.work / "exp" / path for path in paths] for name, paths in _SIZED.items()}
+        return {name: path.stat().st_size for name, paths in found.items() for path in paths[::-1] if path.exists()}
+
+    def _summary(self, name: str, system: str) -> dict[str, Any]:
+        info = read_info(self.folder(name, system))
+        values = self.scores[name][system].summary() | {key: info[key] for key in ("lm_weight", "word_penalty")}
+        if system == "blob" and "decode" in self.scores[name]:
+            blob, graph = (read_transcripts(self.folder(name, each) / "text") for each in ("blob", "decode"))
+            values["utterances_unlike_graph"] = sum(graph.get(key) != words for key, words in blob.items())
+        return values
+
+    def values(self, title: str, note: str) -> dict[str, Any]:
+        """The content of results.json."""
+        sets = {name: {system: self._summary(name, system) for system in found} for name, found in self.scores.items()}
+        return {"version": 1, "title": title, "note": note, "unit": self.unit, "sets": sets, "bytes": self.sizes()}
+
+
+def result_rows(values: dict[str, Any]) -> list[list[str]]:
+    unit = values["unit"]
+    head = [
+        f"%{RATE_NAMES[unit]}",
+        "95% interval",
+        f"errors / {unit}s",
+        "sub",
+        "del",
+        "ins",
+        "%SER",
+        "LM weight",
+        "penalty",
+    ]
+    rows = [["set", "system", *head]]
+    cells = (
+        "{rate:.2f}|{interval[0]:.1f} to {interval[1]:.1f}|{errors} / {words}|{substitutions}|{deletions}|{insertions}"
+    )
+    cells += "|{sentence_rate:.1f}|{lm_weight:g}|{word_penalty:g}"
+    for name, systems in values["sets"].items():
+        rows += [[name, SYSTEMS[system], *cells.format(**row).split("|")] for system, row in systems.items()]
+    return rows
+
+
+def remarks(values: dict[str, Any]) -> list[str]:
+    lines = [values["note"]] if values["note"] else []
+    blobs = [
+        systems["blob"] for systems in values["sets"].values() if "utterances_unlike_graph" in systems.get("blob", {})
+    ]
+    if blobs:
+        total, unlike = (sum(blob[key] for blob in blobs) for key in ("sentences", "utterances_unlike_graph"))
+        lines.append(f"The blob's transcripts equal the graph's on {total - unlike} of {total} utterances.")
+    return lines
+
+
+def format_results(values: dict[str, Any]) -> str:
+    return "\n".join([format_table(result_rows(values), 2), *remarks(values), ""])
+
+
+def format_json(values: dict[str, Any]) -> str:
+    return json.dumps(values, indent=1, ensure_ascii=False) + "\n"
