@@ -9,6 +9,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.epsilon import remove_epsilon
 from asr_fst.fst.k2_bridge import dense_vector, from_k2, import_k2, k2_device, to_k2
+from asr_fst.fst.order import keep_states
 from asr_fst.fst.rational import concat, linear_fst
 from asr_fst.graph.export import column_graph, stored_hlg
 from asr_fst.graph.graph import Graph
@@ -69,6 +70,7 @@ class K2Search:
 
     def _as_graph(self, found: Fst) -> Graph:
         fst = concat(found, linear_fst([]))  # final costs become arcs, which can have an output label
+        fst = keep_states(fst, np.arange(1, fst.num_states), return_map=False)  # no epsilon may precede a blank
         arcs, attrs = fst.arcs.copy(), fst.attrs
         arcs["ilabel"], arcs["olabel"], arcs["cost"] = attrs["transition"], 1 + np.arange(len(arcs)), attrs["lm"]
         arcs["cost"][attrs["lm"] > _UNFINISHED / 2] = np.inf
