@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import Run, bench_g, bench_lang, run
+from harness import ASR_FST, Run, bench_g, bench_lang, run
 
 LM_WEIGHT = 0.5
 MAX_ACTIVE = 10_000
+MIN_ACTIVE = 20  # the default of decode-faster; latgen-faster's, 200, is several times slower
 
 
 def _folder(args: argparse.Namespace) -> Path:
@@ -25,13 +26,9 @@ def _table(path: Path) -> dict[str, int]:
     return {symbol: int(index) for symbol, index in map(str.split, path.read_text().splitlines())}
 
 
-def _columns(args: argparse.Namespace) -> range:
-    return range(len(_table(args.data / "tokens.txt")))
-
-
 def compile_hlg(args: argparse.Namespace) -> Run:
     """Compose, determinize and minimise LG, then compose it with the CTC topology, as icefall does."""
-    folder, lang, columns = _folder(args), bench_lang(args), _columns(args)
+    folder, lang, columns = _folder(args), bench_lang(args), range(len(_table(args.data / "tokens.txt")))
     convert = "import sys; from asr_fst.fst import k2_files, openfst; openfst.write_openfst(k2_files.read_k2(sys.argv[1]), sys.argv[2])"
     run(sys.executable, "-c", convert, lang / "L_disambig.pt", folder / "L.fst")
     arcs = [f"{last} {token} {token + 1} {token * (token != last)}\n" for last in columns for token in columns]
@@ -56,6 +53,15 @@ def hlg(args: argparse.Namespace) -> Path:
     return path
 
 
+def on_our_graph(graph: Path, emissions: Path, work: Path) -> argparse.Namespace:
+    """Arguments for `decode` under which Kaldi searches one of our graphs, as `export-fst` writes it."""
+    args = argparse.Namespace(data=emissions.parent, work=work)
+    if not (work / "lang").exists():
+        run(*ASR_FST, "export-fst", graph, work / "lang")
+        (work / "lang" / "HLG.fst").rename(_folder(args) / "HLG.fst")
+    return args
+
+
 def graph_size(path: Path) -> tuple[int, int]:
     info = run("fstinfo", "--test_properties=false", "--info_type=long", path).output
     states, arcs = (int(re.findall(rf"# of {what} +(\d+)", info)[0]) for what in ("states", "arcs"))
@@ -67,7 +73,8 @@ def _inputs(args: argparse.Namespace, name: str) -> tuple[Path, Path, str]:
     folder = _folder(args)
     model, graph, ark = folder / "model", folder / "HLG.const.fst", folder / f"{name}.ark"
     if not graph.exists():
-        phones = " ".join(str(column + 1) for column in _columns(args))
+        columns = next(iter(np.load(args.data / f"{name}.npz").values())).shape[1]
+        phones = " ".join(str(column + 1) for column in range(columns))
         states = "<State> 0 <PdfClass> 0 <Transition> 1 1.0 </State> <State> 1 </State>"
         entry = f"<TopologyEntry> <ForPhones> {phones} </ForPhones> {states} </TopologyEntry>"
         (folder / "topo").write_text(f"<Topology> {entry} </Topology>\n")
@@ -88,21 +95,27 @@ def _transcripts(args: argparse.Namespace) -> dict[str, list[str]]:
     return {name: [words[label] for label in labels] for name, *labels in lines}
 
 
-def _search_options(beam: float) -> list[str]:
+def _search_options(beam: float, min_active: int = MIN_ACTIVE) -> list[str]:
     return [
         f"--acoustic-scale={1 / LM_WEIGHT}",
         f"--beam={beam / LM_WEIGHT}",
         f"--max-active={MAX_ACTIVE}",
+        f"--min-active={min_active}",
         "--allow-partial",
     ]
 
 
 def decode(
-    args: argparse.Namespace, name: str, beam: float, lattice_beam: float = 0, repeats: int = 3
+    args: argparse.Namespace,
+    name: str,
+    beam: float,
+    lattice_beam: float = 0,
+    repeats: int = 3,
+    min_active: int = MIN_ACTIVE,
 ) -> tuple[Run, dict[str, list[str]]]:
     """One-best, or raw lattices. The time is Kaldi's own, which leaves out loading the graph."""
     folder, words = _folder(args), f"ark,t:{_folder(args) / 'words.ark'}"
-    command = ["decode-faster-mapped", *_search_options(beam), *_inputs(args, name), words]
+    command = ["decode-faster-mapped", *_search_options(beam, min_active), *_inputs(args, name), words]
     if lattice_beam:
         lattices = f"--lattice-beam={lattice_beam / LM_WEIGHT}", "--determinize-lattice=false"
         command = ["latgen-faster-mapped", *lattices, *command[1:-1], f"ark:{folder / 'raw.ark'}", words]
