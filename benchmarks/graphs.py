@@ -2,11 +2,10 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path
 
 import kaldi_peer
-from harness import ASR_FST, HERE, Run, bench_g, bench_lang, made, options, run, table
+from harness import ASR_FST, HERE, Run, bench_g, bench_lang, convert, made, options, run, table
 
 
 def ours(lang: Path, g: Path, out: Path) -> tuple[Run, int, int]:
@@ -16,8 +15,7 @@ def ours(lang: Path, g: Path, out: Path) -> tuple[Run, int, int]:
 
 
 def k2(args: argparse.Namespace) -> tuple[Run, int, int]:
-    convert = "import sys; from asr_fst.fst import k2_files, openfst; k2_files.write_k2(openfst.read_openfst(sys.argv[1]), sys.argv[2])"
-    run(sys.executable, "-c", convert, bench_g(args), args.work / "G.pt")
+    convert(bench_g(args), args.work / "G.pt")
     job = run(
         args.peer_python, HERE / "workers.py", "k2_compile", bench_lang(args), args.work / "G.pt", args.work / "HLG.pt"
     )

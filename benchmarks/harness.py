@@ -87,6 +87,13 @@ def bench_graph(args: argparse.Namespace) -> Path:
     return made(args.work / "graph", "compile-hlg", bench_lang(args), bench_g(args), args.work / "graph")
 
 
+def convert(source: Path, target: Path) -> None:
+    """Turns a k2 graph into an OpenFst one, or back."""
+    functions = ("read_k2", "write_openfst") if source.suffix == ".pt" else ("read_openfst", "write_k2")
+    program = "import sys, asr_fst; asr_fst.{1}(asr_fst.{0}(sys.argv[1]), sys.argv[2])".format(*functions)
+    run(sys.executable, "-c", program, source, target)
+
+
 def table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Prints a Markdown table."""
     print(f"\n{title}\n")

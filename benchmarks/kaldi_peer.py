@@ -6,11 +6,10 @@ Kaldi scales the acoustics where we weight the LM, so it runs at acoustic scale 
 import argparse
 import re
 import struct
-import sys
 from pathlib import Path
 
 import numpy as np
-from harness import ASR_FST, Run, bench_g, bench_lang, run
+from harness import ASR_FST, Run, bench_g, bench_lang, convert, run
 
 LM_WEIGHT = 0.5
 MAX_ACTIVE = 10_000
@@ -29,8 +28,7 @@ def _table(path: Path) -> dict[str, int]:
 def compile_hlg(args: argparse.Namespace) -> Run:
     """Compose, determinize and minimise LG, then compose it with the CTC topology, as icefall does."""
     folder, lang, columns = _folder(args), bench_lang(args), range(len(_table(args.data / "tokens.txt")))
-    convert = "import sys; from asr_fst.fst import k2_files, openfst; openfst.write_openfst(k2_files.read_k2(sys.argv[1]), sys.argv[2])"
-    run(sys.executable, "-c", convert, lang / "L_disambig.pt", folder / "L.fst")
+    convert(lang / "L_disambig.pt", folder / "L.fst")
     arcs = [f"{last} {token} {token + 1} {token * (token != last)}\n" for last in columns for token in columns]
     (folder / "H.txt").write_text("".join([*arcs, *(f"{state}\n" for state in columns)]))
     (folder / "marks").write_text("".join(f"{i}\n" for s, i in _table(lang / "tokens.txt").items() if s[0] == "#"))

@@ -285,7 +285,7 @@ def _write_lg(
 
 
 def survey_g(lexicon: SortedLexicon, g: Fst, spelled: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
-    """Validates G, and gives the `target` and `detour` of `_shorten`, then the `reached` and the counts of `_survey`."""
+    """Validates G, and gives `target` and `detour` from `_shorten`, then `reached` and the counts from `_survey`."""
     g.validated(ilabels=len(lexicon.word_offsets) - 1)
     size = g.num_states
     target, detour, reached = np.empty(size, np.int32), np.zeros(size, np.float32), np.zeros(size, np.uint8)
