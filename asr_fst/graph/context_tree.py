@@ -96,7 +96,7 @@ def _questions(by_token: np.ndarray, floor: np.ndarray) -> np.ndarray:
         loss = alone[:, None] + alone - _likelihood(sums[:, None] + sums, floor)
         np.fill_diagonal(loss, np.inf)
         pair = list(divmod(int(loss.argmin()), len(groups)))
-        questions.append(groups[pair].any(0))
+        questions.append(groups[pair[0]] | groups[pair[1]])
         groups = np.vstack([np.delete(groups, pair, 0), questions[-1]])
         sums = np.vstack([np.delete(sums, pair, 0), sums[pair].sum(0)])
     return np.array(questions)

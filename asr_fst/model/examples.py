@@ -56,6 +56,9 @@ class Examples:
         if missing:
             fault = f"{len(missing)} words have no pronunciation ({some([word for word, _ in missing.most_common()])})"
             mend = "add them to the lexicon, or give <unk> a pronunciation there"
+            recased = sum(n for w, n in missing.items() if self.graphs.known(w.lower()) or self.graphs.known(w.upper()))
+            if 2 * recased > sum(len(u.words) for u in utterances):
+                raise InputError(f"{fault}: the lexicon has them, but in another case", self.name)
             if not kept:
                 raise InputError(f"no utterance is left, since {fault}; {mend}", self.name)
             lost = sorted({u.id for u in utterances} - {u.id for u in kept})

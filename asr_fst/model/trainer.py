@@ -111,11 +111,8 @@ class Trainer:
         self._resume()
         shared, saved = self.processes.share(self.network), time.monotonic()
         writes = self.processes.rank == 0
-        with (
-            closing(History(self.run.folder, self.settings.epochs, self.progress.rows))
-            if writes
-            else nullcontext() as history
-        ):
+        history = History(self.run.folder, self.settings.epochs, self.progress.rows) if writes else None
+        with closing(history) if history else nullcontext():
             while (epoch := self.progress.epoch) < self.epochs.stop:
                 for done in self._steps(shared):
                     if history:

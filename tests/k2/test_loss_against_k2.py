@@ -1,17 +1,15 @@
 """`ctc_loss` against k2's, which also shows that it runs under the old torch that k2 needs."""
 
-import importlib.util
-
 import pytest
 import torch
 
 from asr_fst import ctc_loss
 
+pytest.importorskip("k2.fsa")  # `k2` alone would find this folder
+k2 = pytest.importorskip("k2")
 
-@pytest.mark.skipif(not importlib.util.find_spec("k2"), reason="needs k2")
+
 def test_loss_and_gradient_match_k2():
-    import k2
-
     torch.manual_seed(0)
     log_probs, targets = torch.randn(40, 2, 6).log_softmax(2).requires_grad_(), torch.randint(1, 6, (2, 8))
     dense = k2.DenseFsaVec(log_probs.transpose(0, 1), torch.tensor([[0, 0, 40], [1, 0, 31]], dtype=torch.int32))

@@ -185,6 +185,8 @@ def test_what_does_not_belong_together_is_refused(corpus, cli, tmp_path):
     model = tmp_path / "model"
     assert "stage 1" in cli(*corpus.arguments(model, "", tmp_path / "none"), fails=True)
     assert "--epochs is 0" in cli(*corpus.arguments(model, "--epochs 0"), fails=True)
+    write_features(tmp_path / "upper", Fbank(), [replace(corpus.train[0], words=("AB", "CA"))])
+    assert "in another case" in cli(*corpus.arguments(model, "", tmp_path / "upper"), fails=True)
     assert "stage 5" in cli("compute-emissions", model, corpus.dev, tmp_path / "x.npz", fails=True)
     cli(*corpus.arguments(model, "--epochs 1"))
     (tmp_path / "lexicon.txt").write_text("ab A B\nca X A\n")
