@@ -70,7 +70,9 @@ def factored_view(blob: Container, ilabels: int, olabels: int) -> FactoredView:
     columns = [sections[name] for name in ("lexicon.labels", "targets.start", "targets.olabel", "targets.next")]
     shift = 2 + depth_bits + arc_bits
     others = silence, numbers["silence_olabel"], numbers["after_speller"] << shift, depth_bits, shift
-    return FactoredView._make([g, speller, *columns, *others, NODE if silence else PAUSE, np.zeros(1 << _MEMO_BITS, np.int64)])
+    return FactoredView._make(
+        [g, speller, *columns, *others, NODE if silence else PAUSE, np.zeros(1 << _MEMO_BITS, np.int64)]
+    )
 
 
 @inline

@@ -10,16 +10,7 @@ from asr_fst.blob.factored import MAX_KEY_BITS, is_last, key_bits
 from asr_fst.blob.packer import pack_graph
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, Fst, offsets_of
-from asr_fst.graph.lg import SortedLexicon, _shorten, _survey
-
-
-def survey_g(lexicon: SortedLexicon, g: Fst, spelled: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
-    g.validated(ilabels=len(lexicon.word_offsets) - 1)
-    size = g.num_states
-    target, detour, reached = np.empty(size, np.int32), np.zeros(size, np.float32), np.zeros(size, np.uint8)
-    _shorten(g.offsets, g.arcs, g.final, np.full(2 << size.bit_length(), -1, np.int32), target, detour)
-    widest, tokens = _survey(g.offsets, g.arcs, target, lexicon, spelled, reached, np.empty(size, np.int32))
-    return target, detour, reached, widest, tokens
+from asr_fst.graph.lg import SortedLexicon, survey_g
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Writes a decoding graph as a blob, in any layout."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,66 +14,76 @@ from asr_fst.blob.packer import pack_graph
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst, offsets_of
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.graph.compile import load_g
+from asr_fst.graph.compile import choose_units, load_g, open_g
 from asr_fst.graph.expand import topology_view
 from asr_fst.graph.graph import Graph
 from asr_fst.graph.hmms import Hmms
 from asr_fst.graph.labels import output_rows
 from asr_fst.graph.lg import sort_lexicon
-from asr_fst.graph.speller import build_speller, with_unknown_cost
+from asr_fst.graph.speller import build_speller
+from asr_fst.graph.topology import Topology
+from asr_fst.jobs.outputs import whole_file
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.spelling import token_text
-from asr_fst.lm.scorer import unigram_state
 
+RUNTIME = Path(__file__).parent / "runtime"
 LOSSLESS = 32
 COST_BITS = {"plain": 12, "static": 10, "factored": 7}
 SMALL_GRAPH = 100_000  # arcs; up to here the codebook's size hardly matters, and by default it has 12 bits
+_NO_CONTEXT = "the factored layout holds no context tree; use compile-hlg --model, and then --layout static"
 
 
-def write_blob(
-    graph: Graph,
-    path: str | Path,
-    layout: str | None = None,
-    cost_bits: int | None = None,
-    frame_shift: float | None = None,
-) -> None:
+def write_blob(graph: Graph, path: str | Path, layout: str | None = None, cost_bits: int | None = None) -> None:
     """By default the layout is static, or plain for another tool's graph. With 32 `cost_bits`, nothing is lost."""
-    layout = layout or ("static" if graph.sources else "plain")
+    layout, sources = layout or ("static" if graph.sources else "plain"), graph.sources
     if layout not in LAYOUTS:
         raise InputError(f"the layout is {layout}; it must be one of {', '.join(LAYOUTS)}")
     if graph.hlg is None:
         raise InputError("a blob, or a graph with hotwords, cannot be packed; give the graph dir it was made from")
     if layout == "plain":
         parts = pack_graph(graph.hlg, _cost_bits(cost_bits, layout, graph.hlg))
-    elif graph.sources is None or graph.hmms is None:
+    elif sources is None or graph.hmms is None:
         raise InputError(f"the {layout} layout needs a whole graph dir from compile-hlg; use --layout plain")
     elif layout == "static":
-        lg = graph.sources.lg.fst.validated(graph.sources.lang_dir.parent, 4 * graph.hmms.num_units, len(graph.outputs))
+        lg = sources.lg.fst.validated(sources.lang_dir.parent, 4 * graph.hmms.num_units, len(graph.outputs))
         parts = pack_graph(lg, _cost_bits(cost_bits, layout, lg))
     else:
-        if not len(graph.sources.lg.root):
-            raise InputError("the factored layout holds no context tree; use --layout static")
-        lang = Lang.load(graph.sources.lang_dir)
+        if not len(sources.lg.root):
+            raise InputError(_NO_CONTEXT)
+        lang = Lang.load(sources.lang_dir)
         if lang.words != graph.words or lang.tokens != graph.tokens:
-            raise InputError("this was edited since the graph was made; run compile-hlg again", graph.sources.lang_dir)
-        parts = _factored(lang, graph.sources.g, graph.hmms, graph.unknown_cost, cost_bits)[0]
-    _finish(path, layout, parts, graph, frame_shift)
+            raise InputError("this was edited since the graph was made; run compile-hlg again", sources.lang_dir)
+        parts, outputs = _factored(lang, sources.g.validated(), graph.hmms, graph.unknown_cost, cost_bits)
+        graph = replace(graph, outputs=outputs)
+    _finish(path, layout, parts, graph)
 
 
 def write_factored(
     lang_dir: str | Path,
     lm: str | Path | None,
     path: str | Path,
-    hmms: Hmms,
+    topology: str | Path | Topology = "ctc",
+    *,
+    model: str | Path | None = None,
     unknown_cost: float | None = None,
     cost_bits: int | None = None,
     frame_shift: float | None = None,
 ) -> None:
-    """The factored layout straight from a lang dir and an LM. With `unknown_cost`, the vocabulary is open."""
+    """The factored layout straight from what `compile_graph` takes. With `unknown_cost`, the vocabulary is open."""
     lang = Lang.load(lang_dir)
+    hmms, tree = choose_units(lang, lang_dir, topology, model)
+    if tree:
+        raise InputError(_NO_CONTEXT, model)
     parts, outputs = _factored(lang, load_g(lang, lm), hmms, unknown_cost, cost_bits)
     tables = Graph(None, hmms.transitions, outputs, lang.words, lang.tokens, hmms, unknown_cost)
-    _finish(path, "factored", parts, tables, frame_shift)
+    _finish(path, "factored", parts, replace(tables, frame_shift=frame_shift))
+
+
+def write_runtime(folder: Path) -> None:
+    """Puts asr_fst.c and asr_fst.h there."""
+    for name in ("asr_fst.c", "asr_fst.h"):
+        with whole_file(folder / name) as partial:
+            partial.write_bytes((RUNTIME / name).read_bytes())
 
 
 def _cost_bits(wanted: int | None, layout: str, fst: Fst) -> int:
@@ -88,15 +98,16 @@ def _factored(
     """The parts, and the table of output labels."""
     (lexicon, outputs), spelling = sort_lexicon(lang), None
     if unknown_cost is not None:
-        g, after = with_unknown_cost(g.validated(), unigram_state(g), lang.unknown, unknown_cost)
+        g, after = open_g(lang, g, unknown_cost)
         spelling = Spelling(lang.unknown, build_speller(lang, lexicon, len(outputs)), after)
         outputs = np.concatenate([outputs, output_rows(-np.arange(lang.num_tokens))])
     place_bits = topology_view(None, hmms).shape.place_bits
     return factor(lexicon, g, spelling, place_bits, _cost_bits(cost_bits, "factored", g)), outputs
 
 
-def _finish(path: str | Path, layout: str, parts: Parts, graph: Graph, frame_shift: float | None) -> None:
+def _finish(path: str | Path, layout: str, parts: Parts, graph: Graph) -> None:
     """Adds the tables that give labels their meaning, and writes the file."""
+    frame_shift = graph.frame_shift
     notes: dict[str, Any] = {"unknown_cost": graph.unknown_cost, "frame_shift": frame_shift}
     if graph.hlg is not None:
         notes |= {"hlg_states": graph.hlg.num_states, "hlg_arcs": graph.hlg.num_arcs}
