@@ -35,7 +35,7 @@ def command(
     LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. With --model, --text may be ordinary
     prose: LANG/text.txt is that text in the model's alphabet, ready for train-lm.
     """
-    from asr_fst.jobs.outputs import whole_dir
+    from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
     from asr_fst.lang.lang import SETTINGS, read_tokens
     from asr_fst.lang.normalize import normalize_texts
     from asr_fst.lang.prepare import LangBuilder
@@ -45,6 +45,9 @@ def command(
         raise click.UsageError("give either --lexicon, or --text or --transcripts")
     if tokens and model:
         raise click.UsageError("give --tokens or --model, not both")
+    rewritten = {(folder / name).resolve() for name in ("lexicon.txt", "tokens.txt")}
+    inputs = [path for path in (lexicon, tokens, *texts, *transcripts) if path and path.resolve() not in rewritten]
+    refuse_overwriting(folder, *inputs)
     table = read_tokens(tokens) if tokens else None
     with whole_dir(folder, SETTINGS) as partial:
         if model:

@@ -26,10 +26,12 @@ def command(text: Path, out: Path, order: int, prune: list[int], utterance_ids: 
 
     Smoothing is interpolated modified Kneser-Ney. A name that ends in .gz gets a gzipped file.
     """
+    from asr_fst.jobs.outputs import refuse_overwriting
     from asr_fst.lang.lang import Lang
     from asr_fst.lm.arpa_writer import write_arpa
     from asr_fst.lm.kneser_ney import train_lm
 
+    refuse_overwriting(out, text)
     model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else ())
     write_arpa(model, out)
     click.echo(f"{out}: " + ", ".join(f"{count:,} {n}-grams" for n, count in enumerate(model.counts, 1)))

@@ -105,7 +105,7 @@ class Lang:
 
     def unpronounced(self) -> list[str]:
         """The words of the table that the lexicon lacks."""
-        return [self.words[i] for i in np.flatnonzero(self._likeliest < 0) if is_ordinary(self.words[i])]
+        return [word for word, best in zip(self.words, self._likeliest, strict=True) if best < 0 and is_ordinary(word)]
 
     @cached_property
     def _likeliest(self) -> np.ndarray:
@@ -210,7 +210,7 @@ def _parse(folder: Path) -> Lang:
     tokens, words = read_tokens(folder / "tokens.txt"), SymbolTable.read(folder / "words.txt")
     if is_ordinary(words[0]) and words[0] != "<epsilon>":
         raise InputError(f"id 0 must be {EPS}, but it is {words[0]}", folder / "words.txt")
-    entries = read_lexicon(folder / "lexicon.txt", tokens)
+    entries = read_lexicon(folder / "lexicon.txt", tokens.ids)
     added = dict.fromkeys(entry.word for entry in entries if not words.ids.get(entry.word))
     words = SymbolTable((EPS, *words.symbols[1:], *added))
     prons = index_entries(entries, tokens, words, folder / "lexicon.txt")

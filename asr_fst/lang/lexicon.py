@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import DISAMBIGUATION, NOT_WORDS, some, warn_of_odd_spaces
+from asr_fst.lang.reserved import DISAMBIGUATION, MAX_WORD, NOT_WORDS, some, warn_of_odd_spaces
 from asr_fst.textio import read_lines, split_fields
 
 MAX_PRONUNCIATION = 1000  # tokens
@@ -106,6 +106,8 @@ def _value(number: str) -> float:
 def _parse(fields: list[str], known: Container[str], weighted: bool, path: str | Path, line: int) -> list[Entry]:
     """The entries of one line. In a `weighted` file every line has a probability."""
     word, *rest = fields
+    if len(word.encode()) > MAX_WORD:
+        raise InputError(f"the word is longer than the limit of {MAX_WORD} bytes", path, line)
     if word[-1] == ")" and (variant := _VARIANT.fullmatch(word)) and ")" not in "".join(rest):
         word = variant[1]
     joined = " ".join(rest)

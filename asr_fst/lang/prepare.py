@@ -26,7 +26,7 @@ class LangBuilder:
 
     @classmethod
     def from_lexicon(cls, path: Path, tokens: SymbolTable | None = None) -> "LangBuilder":
-        entries = read_lexicon(path, tokens)
+        entries = read_lexicon(path, tokens.ids if tokens else None)
         used = sorted({token for entry in entries for token in entry.tokens} - {BLANK})
         return cls(entries, tokens or SymbolTable([BLANK, *used]), tokens is not None, path)
 

@@ -9,6 +9,7 @@ EPS, BOS, EOS, BACKOFF, UNKNOWN, BLANK = "<eps>", "<s>", "</s>", "#0", "<unk>", 
 NOT_WORDS = frozenset({EPS, BOS, EOS, BACKOFF})
 UNKNOWN_SPELLINGS = (UNKNOWN, "<UNK>", "<Unk>", "[unk]", "[UNK]", "<oov>", "<OOV>")
 DISAMBIGUATION = re.compile(r"#[0-9]+")
+MAX_WORD = 1000  # bytes
 
 
 def find_unknown(words: Container[str]) -> str | None:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.lang.lexicon import MAX_PRONUNCIATION, Entry
-from asr_fst.lang.reserved import BLANK, is_ordinary, some
+from asr_fst.lang.lexicon import Entry
+from asr_fst.lang.reserved import BLANK, MAX_WORD, is_ordinary, some
 from asr_fst.lang.spelling import WORD_END, WORD_START, Speller, load_sentencepiece
 from asr_fst.textio import read_fields, read_transcripts
 
@@ -63,7 +63,7 @@ def bpe_speller(counts: Counter[str], size: int) -> Speller:
 
 def spell_words(words: Iterable[str], speller: Speller) -> list[Entry]:
     """A lexicon of the words that the tokens can write."""
-    spellings = {word: len(word) < MAX_PRONUNCIATION and speller.spell(word) for word in sorted(words)}
+    spellings = {word: len(word.encode()) < MAX_WORD and speller.spell(word) for word in sorted(words)}
     left_out = [word for word, pieces in spellings.items() if not pieces]
     if len(left_out) == len(spellings):
         raise InputError(f"the tokens can spell no word of the text ({some(left_out)})")

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import EOS, some
+from asr_fst.lang.reserved import EOS, MAX_WORD, some
 from asr_fst.lm.ngrams import MAX_ORDER, ZERO, Level, NgramModel, find, make_keys, score
-from asr_fst.lm.scan import BOS_ID, EOS_ID, MAX_WORD, Scanner, Section
+from asr_fst.lm.scan import BOS_ID, EOS_ID, Scanner, Section
 from asr_fst.textio import split_fields
 
 DATA_MARK = re.compile(rb"\\data\\[ \t]*\n\s*(?=ngram[ \t]+[0-9]+[ \t]*=[ \t]*[0-9])")

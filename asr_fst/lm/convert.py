@@ -38,7 +38,7 @@ def match_words(names: list[str], words: SymbolTable, path: str | Path) -> tuple
     """The id in `words` of each of an LM's words, 0 where there is none; and notes on what does not match."""
     labels = np.array([0 if name in NOT_WORDS else words.ids.get(name, 0) for name in names], np.int32)
     notes = []
-    theirs, ours = find_unknown(names), find_unknown(words)
+    theirs, ours = find_unknown(names), find_unknown(words.ids)
     if theirs and ours and not any(words.ids.get(name) for name in UNKNOWN_SPELLINGS if name in names):
         labels[names.index(theirs)] = words.ids[ours]
         notes.append(f"its unknown word {theirs} and the lexicon's {ours} are treated as one word")

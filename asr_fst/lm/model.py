@@ -62,6 +62,8 @@ def load_lm(path: str | Path, words: SymbolTable | None = None) -> LanguageModel
 
 def lm_kind(path: str | Path) -> str:
     """One of "arpa", "binary" and "grammar" (OpenFst's two forms), and "phrases"."""
+    if Path(path).is_fifo():
+        raise InputError("an LM is read more than once, so it cannot be a pipe; a gzipped file is fine", path)
     with open(path, "rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
     try:

@@ -9,10 +9,10 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import MAX_SIZE, frozen
 from asr_fst.fst.symbols import MAX_SYMBOLS
 from asr_fst.jit import hot_kernel, inline
+from asr_fst.lang.reserved import MAX_WORD
 from asr_fst.lm.ngrams import MAX_ORDER
-from asr_fst.textio import read_bytes, read_text
+from asr_fst.textio import read_text
 
-MAX_WORD = 1000  # bytes
 BOS_ID, EOS_ID = 0, 1
 _PREFIX = b"<s> </s>\n"
 _NEWLINE, _SPACE, _TAB = 10, 32, 9
@@ -69,7 +69,7 @@ def _intern(table: _Table, text: np.ndarray, start: int, end: int) -> int:
             while at < end - start and text[start + at] == text[table.spans[slot.id, 0] + at]:
                 at += 1
             if at >= end - start:
-                return np.int64(slot.id)
+                return slot.id
         index = (index + 1) & mask
     word, slot = table.size[0], table.slots[index]
     slot.head, slot.length, slot.id = head, end - start, word
@@ -168,12 +168,8 @@ class Scanner:
     """Reads one file, and numbers its words in the order they come, after `<s>` and `</s>`."""
 
     def __init__(self, path: str | Path) -> None:
-        data = read_bytes(path)
-        if not data.isascii() or b"\r" in data or b"\0" in data:
-            del data
-            data = read_text(path).encode()
         self.path, self.start = path, len(_PREFIX)
-        self.data = b"".join((_PREFIX, data, b"\n"))
+        self.data = b"".join((_PREFIX, read_text(path).encode(), b"\n"))
         self._text = frozen(np.frombuffer(self.data, np.uint8))
         self._grow(np.array([[0, 3], [4, 8]]), 1 << 12)
 

@@ -31,8 +31,8 @@ class Recognizer:
             if samples.min() < samples.max() and (best := self._decode(self.model.emissions(samples))).words:
                 frames = np.array([best.starts, best.ends]) * self.model.frame_shift
                 starts, ends = (offset + np.minimum(frames, len(samples) / rate)).round(3).tolist()
-                confidences = [round(float(value), 3) for value in best.confidences or ()] or [None] * len(starts)
-                yield list(map(Word, best.words, starts, ends, confidences))
+                confidences = (round(float(value), 3) for value in best.confidences or ())
+                yield [Word(*timed, next(confidences, None)) for timed in zip(best.words, starts, ends, strict=True)]
 
     def _decode(self, log_probs: np.ndarray) -> Hypothesis:
         if self.search is None:

@@ -7,7 +7,7 @@ import torch
 from asr_fst.lang.lang import Lang
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("k2"), reason="needs k2")
+@pytest.mark.skipif(not importlib.util.find_spec("_k2"), reason="needs k2")
 def test_k2_reads_and_composes_l(cli, tmp_path):
     import k2
 

@@ -147,6 +147,14 @@ def test_edits_count_and_validation_finds_them(prepare, cli):
     assert "no pronunciation: MUTE" in message and "not in words.txt: EAT" in message and "L.pt: it was not" in message
 
 
+def test_a_lang_dir_is_made_again_from_its_own_lexicon_but_loses_no_other_input(prepare, cli):
+    words = prepare(LEXICON).words
+    cli("prepare-lang", "--lexicon", "lang/lexicon.txt", "--tokens", "lang/tokens.txt", "lang")
+    assert Lang.load("lang").words == words
+    Path("lang/mine").write_text(LEXICON)
+    assert "would replace its input" in cli("prepare-lang", "--lexicon", "lang/mine", "lang", fails=True)
+
+
 def test_a_later_format_and_a_damaged_copy(prepare, cli):
     lang = prepare(LEXICON)
     data = Path("lang/lang.bin").read_bytes()

@@ -116,6 +116,22 @@ def test_refusals(tmp_path, text, message):
         load_lm(tmp_path / "lm", WORDS)
 
 
+def test_any_grammar_is_refused_or_has_the_promised_form(tmp_path):
+    rng, outcomes = np.random.default_rng(0), set()
+    labels = ["CALL", "HOME", "<eps>", "#0", "<s>", "</s>"]
+    for _ in range(150):
+        arcs = [f"{src} {rng.integers(src, 4)} {rng.choice(labels)}\n" for src in sorted([0, *rng.integers(0, 3, 4)])]
+        (tmp_path / "lm").write_text("".join(arcs) + "3\n")
+        try:
+            fst = load_lm(tmp_path / "lm", WORDS).fst.validated(None, WORDS.ids["#0"], WORDS.ids["#0"])
+        except InputError:
+            outcomes.add("refused")
+            continue
+        outcomes.add("read")
+        assert (np.diff(fst.src.astype(np.int64) << 32 | fst.ilabel) > 0).all()
+    assert outcomes == {"read", "refused"}
+
+
 def test_an_accent_matches_however_it_is_stored(tmp_path):
     (tmp_path / "lm.arpa").write_text(
         "\\data\\\nngram 1=2\n\\1-grams:\n-1 </s>\n-2 CAFE\u0301\n\\end\\\n", encoding="utf-8"

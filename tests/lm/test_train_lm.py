@@ -9,6 +9,7 @@ from lm.lm_oracle import kneser_ney, log10_word, parse_arpa, sentence_cost
 from asr_fst.lm.arpa import read_arpa
 from asr_fst.lm.kneser_ney import train_lm
 from asr_fst.lm.perplexity import perplexity
+from asr_fst.lm.scan import Scanner
 
 
 def discounts(counts):
@@ -58,6 +59,17 @@ def test_other_forms_of_a_text(cli, tmp_path, text, options):
     cli("train-lm", tmp_path / "plain", tmp_path / "plain.arpa")
     cli("train-lm", tmp_path / "other", tmp_path / "other.arpa.gz", *options)
     assert parse_arpa(tmp_path / "other.arpa.gz") == parse_arpa(tmp_path / "plain.arpa")
+
+
+def test_any_text_is_split_as_python_splits_it(tmp_path):
+    rng = np.random.default_rng(0)
+    pieces = ["a", "a", "é", "12345678", "\x01", " ", " ", "\t", "\n", "\r\n"]
+    for skip in (0, 1) * 100:
+        text = "".join(rng.choice(pieces, 40)) + "\nid word"
+        (tmp_path / "text").write_bytes(text.encode())
+        scanner = Scanner(tmp_path / "text")
+        ids, lines = scanner.sentences(bool(skip)), [line.split()[skip:] for line in text.splitlines()]
+        assert np.array(scanner.words())[ids].tolist() == [w for line in lines if line for w in ("<s>", *line, "</s>")]
 
 
 def test_many_short_and_many_different_words(tmp_path):
