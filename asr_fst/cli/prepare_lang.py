@@ -10,23 +10,27 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.command()
 @click.argument("folder", metavar="LANG", type=click.Path(path_type=Path))
 @click.option("--lexicon", type=FILE, help="Lines of `word [probability] token ...`.")
+@click.option("--case", type=click.Choice(["upper", "lower"]), help="Turn the words of --lexicon to this case.")
 @click.option("--text", "texts", type=FILE, multiple=True, help="A plain text or word list, whose words are spelled.")
 @click.option("--transcripts", type=FILE, multiple=True, help="Like --text, with an utterance id first on each line.")
 @click.option("--unit", type=click.Choice(["char", "bpe"]), default="char", help="What spells the words of a text.")
 @click.option("--vocab-size", type=click.IntRange(3, 1 << 20), default=500, help="The most BPE tokens.")
 @click.option("--tokens", type=FILE, help="A table that fixes the tokens and their columns; id 0 is the blank.")
 @click.option("--model", help="A Hugging Face CTC model, by name or folder, that fixes the tokens.")
+@click.option("--unknown-token", metavar="TOKEN", help="Pronounce the unknown word so, unless the lexicon has it.")
 @click.option("--silence", metavar="TOKEN", help="The token of optional silence.  [default: SIL or sil, if there]")
 @click.option("--sil-prob", type=float, help="Chance of silence between words.  [default: 0.5 with a silence token]")
 def command(
     folder: Path,
     lexicon: Path | None,
+    case: str | None,
     texts: tuple[Path, ...],
     transcripts: tuple[Path, ...],
     unit: str,
     vocab_size: int,
     tokens: Path | None,
     model: str | None,
+    unknown_token: str | None,
     silence: str | None,
     sil_prob: float | None,
 ) -> None:
@@ -43,6 +47,8 @@ def command(
 
     if bool(lexicon) == bool(texts or transcripts):
         raise click.UsageError("give either --lexicon, or --text or --transcripts")
+    if case and not lexicon:
+        raise click.UsageError("--case needs --lexicon")
     if tokens and model:
         raise click.UsageError("give --tokens or --model, not both")
     rewritten = {(folder / name).resolve() for name in ("lexicon.txt", "tokens.txt")}
@@ -58,8 +64,10 @@ def command(
                 normalize_texts(texts, table, partial / "text.txt")
                 texts = (partial / "text.txt",)
         if lexicon:
-            builder = LangBuilder.from_lexicon(lexicon, table)
+            builder = LangBuilder.from_lexicon(lexicon, table, case)
         else:
             builder = LangBuilder.from_words(count_words(texts, transcripts), unit, vocab_size, table)
+        if unknown_token:
+            builder = builder.with_unknown(unknown_token)
         lang = builder.write(partial, silence, sil_prob)
     click.echo(f"{folder}: {lang.summary()}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import DISAMBIGUATION, MAX_WORD, NOT_WORDS, some, warn_of_odd_spaces
+from asr_fst.lang.reserved import DISAMBIGUATION, MAX_WORD, NOT_WORDS, is_ordinary, some, warn_of_odd_spaces
 from asr_fst.textio import read_lines, split_fields
 
 MAX_PRONUNCIATION = 1000  # tokens
@@ -33,10 +33,11 @@ class Entry(NamedTuple):
     line: int = 0
 
 
-def read_lexicon(path: str | Path, tokens: Container[str] | None = None) -> list[Entry]:
+def read_lexicon(path: str | Path, tokens: Container[str] | None = None, case: str | None = None) -> list[Entry]:
     """The distinct pronunciations of a lexicon, in the file's order.
 
-    `tokens`, where they are known, settle whether a field such as `1` or `#` is a token.
+    `tokens`, where they are known, settle whether a field such as `1` or `#` is a token. `case` turns the words
+    to "upper" or "lower" case.
     """
     lines = list(read_lines(path))
     rows = [(number, split_fields(line)) for number, line in lines]
@@ -48,6 +49,8 @@ def read_lexicon(path: str | Path, tokens: Container[str] | None = None) -> list
     weighted = _is_weighted(rows, known)
     entries: dict[tuple[str, tuple[str, ...]], Entry] = {}
     for number, fields in rows:
+        if case and is_ordinary(fields[0]):
+            fields[0] = fields[0].upper() if case == "upper" else fields[0].lower()
         for entry in _parse(fields, known, weighted, path, number):
             first = entries.setdefault(entry[:2], entry)
             if entry.probability > first.probability:

@@ -1,6 +1,7 @@
 """Reads audio a block at a time, as one channel at a model's rate."""
 
 import io
+import math
 import signal
 import wave
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from asr_fst.errors import InputError
 RATES = (1000, 768_000)
 _FILE_BLOCK = 1 << 16  # samples, over all channels
 _LIVE_BLOCK = 0.05  # seconds
+_PIPE_SECONDS = 5.0  # more audio than a full pipe holds
 
 
 def _converted(blocks: Iterable[np.ndarray], rate: int, wanted: int, name: str | Path) -> Iterator[np.ndarray]:
@@ -66,18 +68,19 @@ def read_pcm(source: Any, rate: int, channels: int, wanted: int) -> Iterator[np.
 
 
 def _live_blocks(stream: io.BufferedReader, rate: int, channels: int) -> Iterator[np.ndarray]:
-    """Ctrl-C is how a recording ends, so it only ends the blocks; a second one interrupts."""
-    stopped = False
+    """Ctrl-C is how a recording ends, so what waits in the pipe is still read; a second one interrupts."""
+    left = math.inf  # seconds
 
     def stop(*_: object) -> None:
-        nonlocal stopped
-        stopped = True
+        nonlocal left
+        left = _PIPE_SECONDS
         signal.signal(signal.SIGINT, usual)
 
     usual = signal.signal(signal.SIGINT, stop)
     try:
         size = 2 * channels * round(_LIVE_BLOCK * rate)
-        while not stopped and (frames := len(data := stream.read(size)) // (2 * channels)):
+        while left > 0 and (frames := len(data := stream.read(size)) // (2 * channels)):
             yield np.frombuffer(data, "<i2", frames * channels).reshape(frames, channels) / np.float32(32768)
+            left -= _LIVE_BLOCK
     finally:
         signal.signal(signal.SIGINT, usual)

@@ -103,6 +103,14 @@ def test_refusals(prepare, tokens, options, message):
     assert not Path("lang").exists()
 
 
+def test_case_and_the_unknown_words_token(prepare):
+    lang = prepare("us a s\nUs a s\nUS u s\n<s> s\n", "--case", "upper", "--unknown-token", "SPN")
+    assert Path("lang/lexicon.txt").read_text() == "US a s\nUS u s\n<unk> SPN\n"
+    assert lang.tokens.symbols[: lang.num_tokens] == ("<blk>", "a", "s", "u", "SPN")
+    prepare("US a s\n<UNK> n\n", "--case", "lower", "--unknown-token", "SPN")
+    assert Path("lang/lexicon.txt").read_text() == "us a s\n<UNK> n\n"
+
+
 def test_letters(prepare):
     lang = prepare("u1 C# 1ST <unk>\nu2 naïve (2)\n", source="--transcripts")
     assert lang.unit == "char" and "u1" not in lang.words
