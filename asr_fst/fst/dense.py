@@ -8,7 +8,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, derive
-from asr_fst.fst.buffers import grown
+from asr_fst.fst.buffers import grown, wide
 from asr_fst.fst.core import ARC, EMPTY, Fst, frozen
 from asr_fst.fst.distance import SETTLED
 from asr_fst.fst.order import select, useful_states
@@ -17,6 +17,7 @@ from asr_fst.jit import hot_kernel, inline
 
 # A graph state at one frame: its best cost, its first output arc, and its part in the search for epsilon paths.
 _TOKEN = np.dtype([("cost", "f8"), ("state", "i4"), ("first", "i4"), ("next", "i4"), ("depth", "i4")], align=True)
+_NO_PATH = EMPTY, EMPTY.src, EMPTY.src, EMPTY.src
 _FULL, _NEGATIVE_CYCLE = -1, -2
 _IDLE, _LAST = -2, -1  # in `next`: not in the queue, or at its end
 
@@ -76,7 +77,7 @@ def _advance(
 
     `where` finds this frame's tokens and `spare` the next one's. With no scores, only epsilons are taken.
     """
-    count, size = last, np.int64(tokens[first].first)
+    count, size = last, wide(tokens[first].first)
     for index in range(first, last):
         token = tokens[index]
         token.first = size
@@ -109,6 +110,8 @@ def _cutoff(costs: np.ndarray, beam: float, min_active: int, max_active: float) 
 
 def _trellis(graph: Fst, scores: np.ndarray, *limits: Any) -> tuple[Fst, np.ndarray, np.ndarray, np.ndarray]:
     """All that the search visits: the graph's arc behind each arc, and the graph's state and frame of each state."""
+    if not graph.num_states:
+        return _NO_PATH
     tokens = np.zeros(1024 + 4 * graph.num_states, _TOKEN)
     made, origin = np.empty(4096, ARC), np.empty(4096, np.int32)
     where, spare = np.zeros(graph.num_states, np.int32), np.zeros(graph.num_states, np.int32)
@@ -124,7 +127,7 @@ def _trellis(graph: Fst, scores: np.ndarray, *limits: Any) -> tuple[Fst, np.ndar
         while (count := _advance(*given, made, origin)) == _FULL:
             made, origin = grown(made), grown(origin)
         if len(row) and count == last:
-            return EMPTY, origin[:0], origin[:0], origin[:0]
+            return _NO_PATH
         sizes.append(last - first)
         first, last, where, spare = last, count, spare, where
     offsets, states = tokens["first"][: last + 1], tokens["state"][:last]
@@ -154,7 +157,7 @@ def _intersect(graph: Fst, emissions: Any, output_beam: float, limits: tuple[Any
         raise InputError("emissions must be frames x columns of log-probabilities, without NaN or plus infinity")
     if (needed := graph.ilabel.max(initial=0)) > scores.shape[1]:
         raise InputError(f"the graph reads {needed} columns (label = column + 1); the emissions have {scores.shape[1]}")
-    full, origin, states, frames = _trellis(graph, scores, *limits) if graph.num_states else (EMPTY, *[EMPTY.src] * 3)
+    full, origin, states, frames = _trellis(graph, scores, *limits)
     if output_beam < math.inf:
         result, kept = prune(full, output_beam, return_map=True)
     else:

@@ -65,7 +65,7 @@ def _sweep(
 
 
 def most_passes(fst: Fst) -> int:
-    """How often a graph with cycles is swept before giving up: a few seconds' work, or 200 times."""
+    """How often a graph with cycles is swept before giving up."""
     return max(200, min(100_000, 200_000_000 // (1 + fst.num_arcs + fst.num_states)))
 
 
@@ -76,7 +76,7 @@ def _solve(fst: Fst, log: bool, order: np.ndarray, acyclic: bool) -> Distances:
     for number in range(passes):
         if not _sweep(fst.offsets, fst.arcs, fst.final, orders[number % 2], log, cost, best) or acyclic:
             return Distances(fst, log, order, acyclic, cost, best)
-    cause = "cycles whose probabilities add up to 1 or more" if log else "a cycle of negative cost"
+    cause = "cycles whose probabilities add up to 1 or more, or very nearly" if log else "a cycle of negative cost"
     raise InputError(f"the costs of paths did not settle in {passes:,} passes: the graph has {cause}")
 
 

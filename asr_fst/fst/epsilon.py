@@ -6,7 +6,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive, needs_map
-from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_PARTS, grown
+from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_PARTS, grown, wide
 from asr_fst.fst.core import ARC, Fst
 from asr_fst.fst.distance import SETTLED, is_log, log_add
 from asr_fst.fst.order import select, useful_states
@@ -92,7 +92,7 @@ def _remove(
         reached = _close(offsets, arcs, state, mode, nodes, where, queue) if entered[state] else 0
         if reached == _DIVERGES:
             return _DIVERGES
-        count, written, total, best = np.int64(new_offsets[state]), counts[1], np.inf, -1
+        count, written, total, best = wide(new_offsets[state]), counts[1], np.inf, -1
         for index in range(reached):
             cost = nodes[index].cost + final[nodes[index].state]
             if mode != _BEST:

@@ -74,7 +74,7 @@ def from_k2(fsa: Any, label_offset: int = 0) -> Any:
         return fst
     import torch
 
-    index = torch.from_numpy(origin)
+    index = torch.from_numpy(origin).long()
     return replace(fst, tracked=torch.where(index < 0, torch.from_numpy(fst.weights), -fsa.scores.cpu()[index]))
 
 

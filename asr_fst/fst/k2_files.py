@@ -26,7 +26,7 @@ class Converted(NamedTuple):
 def _outputs(entries: Mapping[str, Any], labels: np.ndarray, path: Any) -> Ragged:
     """The output labels of each arc, without epsilons and final marks."""
     aux = entries.get("aux_labels", labels)
-    offsets, values = aux if isinstance(aux, Ragged) else (np.arange(len(labels) + 1), aux)
+    offsets, values = aux if isinstance(aux, Ragged) else (np.arange(len(labels) + 1, dtype=np.int32), aux)
     if not (
         all(isinstance(part, np.ndarray) and part.ndim == 1 and part.dtype.kind == "i" for part in (offsets, values))
         and len(offsets) == len(labels) + 1
@@ -34,7 +34,7 @@ def _outputs(entries: Mapping[str, Any], labels: np.ndarray, path: Any) -> Ragge
         and (np.diff(offsets) >= 0).all()
     ):
         raise InputError("the graph's aux_labels do not match its arcs", path)
-    return Ragged(offsets_of(values > 0)[offsets], values[values > 0])
+    return Ragged(offsets_of(values > 0).astype(np.int32)[offsets], values[values > 0])
 
 
 def _checked_arcs(entries: Mapping[str, Any], path: Any) -> np.ndarray:
@@ -56,7 +56,7 @@ def from_k2_arrays(entries: Mapping[str, Any], label_offset: int = 0, path: Any 
     """The graph of `Fsa.as_dict()`, given with arrays for tensors. `label_offset` is added to input labels."""
     table = _checked_arcs(entries, path)
     if not len(table):
-        return Converted(EMPTY, np.empty(0, np.int64))
+        return Converted(EMPTY, np.empty(0, np.int32))
     src, dst, labels, cost = *table.T[:3], 0 - table[:, 3].view(np.float32)
     starts, words = _outputs(entries, labels, path)
     counts = np.diff(starts)
@@ -67,7 +67,7 @@ def from_k2_arrays(entries: Mapping[str, Any], label_offset: int = 0, path: Any 
     # The first wordless final arc of a state is its final cost; any other stays, as an epsilon arc.
     plain = ending[counts[ending] == 0]
     folded = plain[np.unique(src[plain], return_index=True)[1]]
-    kept = np.delete(np.arange(len(table)), folded)
+    kept = np.delete(np.arange(len(table), dtype=np.int32), folded)
     states = last + int(not len(ending) or src[-1] == last or (dst[kept] == last).any())
 
     later = np.delete(np.arange(len(words)), starts[:-1][counts > 0])  # each word after an arc's first
@@ -80,7 +80,8 @@ def from_k2_arrays(entries: Mapping[str, Any], label_offset: int = 0, path: Any 
     head["dst"][counts[kept] > 1] = links[later == starts[owner] + 1]
     tail["olabel"], tail["dst"] = words[later], np.where(later + 1 == starts[owner + 1], dst[owner], links + 1)
 
-    arc_origin, final_origin = np.append(kept, np.full(len(later), -1)), np.full(states + len(later), -1)
+    arc_origin = np.append(kept, np.full(len(later), -1, np.int32))
+    final_origin = np.full(states + len(later), -1, np.int32)
     final_origin[src[folded]] = folded
     final = np.where(final_origin < 0, np.inf, cost[final_origin])
     if len(ending) and states > last:

@@ -1,6 +1,7 @@
 """Graphs made of others side by side, or with their labels moved. Each operation takes any graphs."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,15 +96,26 @@ def _joined(parts: Sequence[Fst], entered: Sequence[int], exits: Sequence[int | 
     return derive(Fst.from_arcs(src, dst, ilabel, olabel, weights[origin], final), parts, maps, return_map, symbols)
 
 
+def _of_members(operation: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(operation)
+    def run(first: Any, *others: Any, return_map: bool = False) -> Any:
+        graphs = (first, *others) if others or isinstance(first, Fst) else first
+        return operation(*graphs, return_map=return_map)
+
+    return run
+
+
+@_of_members
 @batched
 def union(*graphs: Fst, return_map: bool = False) -> Any:
-    """The paths of all the graphs. `union(*batch)` makes one graph of a batch."""
+    """The paths of all the graphs. A batch alone, as in k2, becomes one graph."""
     return _joined(graphs, range(len(graphs)), [None] * len(graphs), return_map)
 
 
+@_of_members
 @batched
 def concat(*graphs: Fst, return_map: bool = False) -> Any:
-    """A path of each graph, one after another."""
+    """A path of each graph, one after another. A batch alone becomes one graph."""
     return _joined(graphs, [0], [*range(1, len(graphs)), None], return_map)
 
 

@@ -38,7 +38,7 @@ class SymbolTable:
     def __iter__(self) -> Iterator[str]:
         return iter(self.symbols)
 
-    def __contains__(self, symbol: str) -> bool:
+    def __contains__(self, symbol: object) -> bool:
         return symbol in self.ids
 
     def __eq__(self, other: object) -> bool:

@@ -41,8 +41,8 @@ def _read(path: Path) -> Fst:
     entries = load_tensors(path)
     if "arcs" in entries and "aux_labels" not in entries:
         raise InputError("the graph has no aux_labels, so it writes no words", path)
-    wanted = {name: entries[name] for name in ("arcs", "aux_labels", "aux_labels_sym") if name in entries}
-    return from_k2_arrays(wanted, 1, path).graph
+    entries = {name: value for name, value in entries.items() if name.startswith(("arcs", "aux_labels"))}
+    return from_k2_arrays(entries, 1, path).graph
 
 
 def load_foreign(path: str | Path) -> Graph:

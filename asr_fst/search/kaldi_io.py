@@ -1,7 +1,6 @@
 """Kaldi's tables of matrices: ark files (text, binary or compressed) and scp files. No command in them is run."""
 
 import functools
-import mmap
 import os
 import re
 import struct
@@ -12,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.textio import read_bytes, read_lines, split_fields
+from asr_fst.fst.mapped import mapped_bytes
+from asr_fst.textio import read_lines, split_fields
 
 _SPACE = re.compile(rb"\s+|\xef\xbb\xbf")
 _KEY = re.compile(rb"([^\s\0]{1,1000})[ \t]")
@@ -22,13 +22,6 @@ _PLACE = re.compile(r"(.+?)(?::([0-9]{1,18}))?(?:\[([0-9]{1,9}:[0-9]{1,9}|:)(?:,
 _CELLS = {b"FM": "<f4", b"DM": "<f8", b"CM": "u1", b"CM2": "<u2", b"CM3": "u1"}
 
 Reader = Callable[[], np.ndarray]
-
-
-def _contents(path: Path) -> Any:
-    with path.open("rb") as file:
-        if file.read(2) in (b"\x1f\x8b", b""):
-            return read_bytes(path)
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _text_matrix(text: bytes) -> np.ndarray:
@@ -135,7 +128,7 @@ def _read_part(contents: Callable[[Path], Any], file: Path, offset: int, spans: 
 
 
 def _read_scp(path: Path) -> KaldiMatrices:
-    table, contents = KaldiMatrices(path), functools.lru_cache(8)(_contents)
+    table, contents = KaldiMatrices(path), functools.lru_cache(8)(mapped_bytes)
     for line, text in read_lines(path):
         name = split_fields(text)[0]
         rest = text.removeprefix(name).strip(" \t")
@@ -152,10 +145,12 @@ def _read_scp(path: Path) -> KaldiMatrices:
 
 def read_kaldi_matrices(path: str | Path) -> Mapping[str, np.ndarray]:
     """The matrices of an ark or an scp file, by utterance. The content says which of the two it is."""
-    data = _contents(Path(path))
+    data = mapped_bytes(Path(path))
     key = _KEY.match(data, _skip_space(data, 0))
     if key and (data[key.end() : key.end() + 2] == b"\0B" or _TEXT.match(data, key.end())):
         return _read_ark(Path(path), data)
     if b"\0" in data[:4096] and data[:2] not in (b"\xff\xfe", b"\xfe\xff"):
         raise InputError("this is neither an .npz file nor a Kaldi ark or scp file", path)
+    if not Path(path).is_file():
+        raise InputError("an scp file cannot be read from a pipe; save it to a file", path)
     return _read_scp(Path(path))

@@ -203,6 +203,8 @@ def test_batches():
     graphs, other = [random_fst(seed) for seed in range(3)], random_fst(9)
     assert [paths(fst) for fst in af.compose(graphs, other)] == [paths(af.compose(fst, other)) for fst in graphs]
     assert af.total_score(graphs).tolist() == [af.total_score(fst) for fst in graphs]
+    assert paths(af.union(graphs)) == [path for fst in graphs for path in paths(fst)]
+    assert [paths(fst) for fst in af.concat(graphs, other)] == [paths(af.concat(fst, other)) for fst in graphs]
     with pytest.raises(af.InputError, match="batches of 2 and 3"):
         af.compose(graphs, graphs[:2])
 

@@ -48,6 +48,23 @@ def test_kaldi_and_we_decode_the_exported_graph_to_our_words(seed, topology, col
     assert named("ids", "export/words.txt") == expected
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_we_decode_an_hlg_that_openfst_built_as_icefall_does(seed, cli, need, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toy, _ = toy_task(tmp_path, cli, seed)
+    lexicon = af.Lexicon("lang")
+    arcs = [f"{last} {token} {token + 1} {token * (token != last)}" for last in range(5) for token in range(5)]
+    arcs += [f"{last} {last} 0 {mark}" for last in range(5) for mark in range(5, len(lexicon.token_table))]
+    af.write_openfst(af.arc_sort(af.from_text("\n".join([*arcs, *"01234"])), "olabel"), "H.fst")
+    af.write_openfst(af.arc_sort(lexicon.L_disambig, "olabel"), "L.fst")
+    cli("arpa-to-fst", "lang", toy.arpa, "G.fst")
+    program(need, "fstcompose", "L.fst", "G.fst", "LG.fst")
+    program(need, "fstdeterminize", "LG.fst", "det.fst")
+    program(need, "fstcompose", "H.fst", "det.fst", "vector.fst")
+    program(need, "fstconvert", "--fst_type=const", "vector.fst", "lang/HLG.fst")
+    assert decoded(cli, Path("lang/HLG.fst"), "emissions.npz") == decoded(cli, Path("graph"), "emissions.npz")
+
+
 def test_sherpa_onnx_decodes_the_exported_graph_to_our_words(cli, need, tmp_path):
     need(all(map(importlib.util.find_spec, ("onnx", "sherpa_onnx"))), "onnx and sherpa-onnx")
     import onnx
