@@ -18,12 +18,24 @@ RECORDINGS, SUPERVISIONS = "recordings.jsonl.gz", "supervisions.jsonl.gz"
 _FILES = {RECORDINGS, SUPERVISIONS, "text", "utt2spk", "utt2dur"}
 
 
+def _check_types(item: Recording | SupervisionSegment) -> None:
+    """lhotse takes any JSON value for any field."""
+    if isinstance(item, Recording):
+        numbers, names = [item.sampling_rate, item.num_samples, item.duration], [s.source for s in item.sources]
+    else:
+        numbers, names = [item.start, item.duration], [item.recording_id, item.text or ""]
+    if not all(isinstance(n, int | float) for n in numbers) or not all(isinstance(n, str) for n in [item.id, *names]):
+        raise TypeError("a field has the wrong type")
+
+
 def read_manifest(path: Path, parse: Callable[[dict[str, Any]], Any]) -> list[tuple[int, Any]]:
     """The items of a JSON-lines manifest, each with its line number."""
     items = []
     for number, line in read_lines(path):
         try:
-            items.append((number, parse(json.loads(line))))
+            item = parse(json.loads(line))
+            _check_types(item)
+            items.append((number, item))
         except (ValueError, TypeError, KeyError, AttributeError, AssertionError, RecursionError) as error:
             raise InputError(f"this is not a line of such a lhotse manifest ({error})", path, number) from None
     return items

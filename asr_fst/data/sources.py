@@ -52,7 +52,7 @@ def _read_manifests(path: Path, builder: Builder) -> None:
             if s.recording_id not in builder.recordings:
                 raise InputError(f"{s.id} lies in {s.recording_id}, which is not among the recordings")
             speaker = s.speaker and str(s.speaker)
-            builder.add_utterance(as_id(str(s.id)), text, speaker, s.recording_id, s.start, s.end, s.channel)
+            builder.add_utterance(as_id(s.id), text, speaker, s.recording_id, s.start, s.end, s.channel)
     known = {s.id for _, s in supervisions}
     for name, (line, _) in (texts or {}).items():
         with builder.at(edited, line):

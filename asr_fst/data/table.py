@@ -76,7 +76,7 @@ def _add_row(row: dict[str, str], folder: Path, builder: Builder) -> None:
     recording = as_id(os.path.splitext(name)[0].replace("/", "-")).lstrip(".-") or "_"
     builder.add_file(recording, find_audio(name, [folder, folder / "clips", Path()]))
     start, end = _seconds(row.get("start", "")) or 0.0, _seconds(row.get("end", ""))
-    utterance = as_id(row.get("id", "")) or (f"{recording}-{round(start * 1000):08d}" if "start" in row else recording)
+    utterance = as_id(row.get("id", "")) or (f"{recording}-{start * 1000:08.0f}" if "start" in row else recording)
     builder.add_utterance(utterance, row["text"], row.get("speaker"), recording, start, end)
 
 

@@ -131,9 +131,9 @@ def run_job(job: Job, resources: Resources) -> None:
     full_key, outputs = _with_audio(job, key), [job.portable(path) for path in job.outputs]
     earlier = read_record(state)
     if earlier.get("key") == full_key and all(path.exists() for path in job.outputs):
-        log.info("%s: up to date", job.name)
+        log.info("-- %s is up to date", job.name)
         return
-    log.info("%s", job.name)
+    log.info("-- %s", job.name)
     cancel(job.folder)
     if earlier.get("shards", 1) > 1 and job.shards == 1 and job.outputs[0].is_dir():
         write_record(state, **earlier | {"key": None})

@@ -33,7 +33,8 @@ th, td { padding: .2em .8em; text-align: right; border-bottom: 1px solid var(--r
 svg text { font-size: 12px; fill: var(--faint) } svg .strong { fill: var(--ink); font-size: 13px }
 .grid { stroke: var(--rule) } .bar { fill: var(--accent) } .link { fill: none; stroke: var(--faint); opacity: .7 }
 .under { fill: var(--paper) } .word { fill: var(--accent); stroke: var(--accent) }
-.series polyline { fill: none; stroke: currentColor; stroke-width: 2 } .series circle, .series text { fill: currentColor }
+.series polyline { fill: none; stroke: currentColor; stroke-width: 2 }
+.series circle, .series text { fill: currentColor }
 .s0 { color: var(--accent) } .s1 { color: #d9730d } .s2 { color: #2a9d6f } .s3 { color: #a45cd6 } .s4 { color: #d6457a }
 """
 _SIZE_NAMES = {"graph": "decoding graph (HLG)", "blob": "blob", "onnx": "acoustic model (ONNX)"}
@@ -138,11 +139,19 @@ def _sizes(sizes: dict[str, int]) -> str:
     return _section("Sizes", about, _table(rows, 1))
 
 
+def _in_focus(results: Results) -> tuple[str, str]:
+    """The set and system whose errors are shown: test after rescoring, unless that has none."""
+
+    def rank(pair: tuple[str, str]) -> tuple[bool, ...]:
+        return not results.scores[pair[0]][pair[1]].total.errors, pair[0] != "test", pair[1] != "rescore"
+
+    return min(((name, system) for name, systems in results.scores.items() for system in systems), key=rank)
+
+
 def render_page(results: Results, values: dict[str, Any]) -> str:
     exp = results.work / "exp"
-    name = "test" if "test" in results.scores else next(iter(results.scores))
-    system = "rescore" if "rescore" in results.scores[name] else next(iter(results.scores[name]))
-    score, about, title = results.scores[name][system], f"{name}, {SYSTEMS[system]}.", escape(values["title"])
+    name, system = _in_focus(results)
+    score, about, title = results.scores[name][system], f"On {name}, {SYSTEMS[system]}.", escape(values["title"])
     halves = [
         _training(exp),
         _sweep(exp, results.unit),

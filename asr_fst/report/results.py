@@ -7,16 +7,12 @@ from typing import Any
 
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import GRAPH_FILE
+from asr_fst.graph.units import TREE_FILE
 from asr_fst.report.scoring import RATE_NAMES, Score, format_table
 from asr_fst.search.decode_dir import INFO, read_info
 from asr_fst.textio import read_transcripts
 
 SYSTEMS = {"decode": "first pass", "rescore": "rescored", "blob": "blob"}
-_SIZED = {
-    "graph": (f"model/graph/{GRAPH_FILE}", f"graph/{GRAPH_FILE}"),
-    "blob": ("export/graph.wfst",),
-    "onnx": ("export/model.onnx",),
-}
 
 
 @dataclass(frozen=True)
@@ -44,8 +40,10 @@ class Results:
 
     def sizes(self) -> dict[str, int]:
         """The bytes of the graph, the blob and the exported model."""
-        found = {name: [self.work / "exp" / path for path in paths] for name, paths in _SIZED.items()}
-        return {name: path.stat().st_size for name, paths in found.items() for path in paths[::-1] if path.exists()}
+        exp = self.work / "exp"
+        graph = exp / ("model/graph" if (exp / "model" / TREE_FILE).exists() else "graph") / GRAPH_FILE
+        files = {"graph": graph, "blob": exp / "export/graph.wfst", "onnx": exp / "export/model.onnx"}
+        return {name: path.stat().st_size for name, path in files.items() if path.exists()}
 
     def _summary(self, name: str, system: str) -> dict[str, Any]:
         info = read_info(self.folder(name, system))

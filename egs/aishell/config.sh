@@ -3,4 +3,5 @@
 # Settings that are not here have the defaults of ../template/config.sh; `./run.sh --help` lists them all.
 
 lm_text=corpus:lm_text.txt
+train_options="--config medium"
 score_unit=char

@@ -5,7 +5,7 @@
 lexicon=corpus:lexicon.txt
 lm_text=corpus:lm_text.txt
 big_lm_order=3
-speeds=1
-epochs=40
+epochs=30
+train_options="--batch-seconds 40 --transitions learned"
 nj=1
 note="This speech is synthetic, made by espeak-ng. The an4 recipe has real speech."

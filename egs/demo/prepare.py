@@ -137,10 +137,10 @@ class Espeak:
 
 
 def add_noise(speech: np.ndarray, rng: random.Random) -> np.ndarray:
-    """Noise between white and pink, 10 to 25 dB below the speech."""
+    """Noise between white and pink, 3 to 20 dB below the speech."""
     spectrum = np.fft.rfft(np.random.default_rng(rng.getrandbits(32)).standard_normal(2 ** len(speech).bit_length()))
     noise = np.fft.irfft(spectrum / np.linspace(1, 100, len(spectrum)) ** rng.uniform(0, 0.5))[: len(speech)]
-    return speech + noise * speech.std() / noise.std() * 10 ** (-rng.uniform(10, 25) / 20)
+    return speech + noise * speech.std() / noise.std() * 10 ** (-rng.uniform(3, 20) / 20)
 
 
 def record_set(espeak: Espeak, name: str, voices: list[str], count: int, folder: Path, rng: random.Random) -> None:
