@@ -18,7 +18,7 @@ from lhotse import AudioSource, Recording, SupervisionSegment
 
 from asr_fst.data.datadir import DataDir
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import some
+from asr_fst.lang.reserved import some, warn_of_odd_spaces
 
 log = logging.getLogger(__name__)
 
@@ -138,4 +138,7 @@ class Builder:
         channels = {s.id: len(s.channel) for s in data.supervisions if isinstance(s.channel, list)}
         if mixed := [f"{name} ({count} channels)" for name, count in channels.items() if count > 1]:
             log.warning("features mix the channels of %s", some(mixed))
+        if silent := [s.id for s in data.supervisions if not s.text]:
+            log.warning("%d transcript(s) are empty, which stands for silence: %s", len(silent), some(silent))
+        warn_of_odd_spaces(sorted({word for s in data.supervisions for word in s.text.split(" ")}), source)
         return data

@@ -75,7 +75,10 @@ def _add_row(row: dict[str, str], folder: Path, builder: Builder) -> None:
     name = row["audio"].replace("\\", "/")
     recording = as_id(os.path.splitext(name)[0].replace("/", "-")).lstrip(".-") or "_"
     builder.add_file(recording, find_audio(name, [folder, folder / "clips", Path()]))
-    start, end = _seconds(row.get("start", "")) or 0.0, _seconds(row.get("end", ""))
+    start, end = _seconds(row.get("start", "")), _seconds(row.get("end", ""))
+    if start is None and end is not None:
+        raise InputError("the row has an end time but no start")
+    start = start or 0.0
     utterance = as_id(row.get("id", "")) or (f"{recording}-{start * 1000:08.0f}" if "start" in row else recording)
     builder.add_utterance(utterance, row["text"], row.get("speaker"), recording, start, end)
 
