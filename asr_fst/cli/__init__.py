@@ -1,8 +1,10 @@
 """The `asr-fst` command. Each public module here is one subcommand, and has a click `command`."""
 
+import errno
 import importlib
 import logging
 import pkgutil
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import click
 
 from asr_fst.errors import InputError
+from asr_fst.jobs.stages import maker_hint
 
 
 class _Commands(click.Group):
@@ -29,10 +32,14 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from None
+        except click.BadParameter as error:
+            if missing := re.search(r"'(.*)' does not exist", error.message):
+                error.message = error.message.removesuffix(".") + maker_hint(missing[1])
+            raise
         except BrokenPipeError:
             raise
         except OSError as error:
-            cause = error.strerror or str(error)
+            cause = (error.strerror or str(error)) + (maker_hint(error.filename) if error.errno == errno.ENOENT else "")
             raise click.ClickException(f"{error.filename}: {cause}" if error.filename else cause) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None

@@ -24,7 +24,7 @@ _PROBES = (0.32, 0.96)  # seconds; their difference is a multiple of every usual
 def _fetch(name: str | Path, patterns: list[str]) -> Path:
     """The model's folder, downloaded if `name` is no folder."""
     if not importlib.util.find_spec("transformers"):
-        raise InputError("a Hugging Face model needs transformers: pip install 'asr-fst[pretrained]'", name)
+        raise InputError("a Hugging Face model needs transformers: pip install transformers", name)
     path = Path(name)
     if path.is_dir():
         return path

@@ -123,3 +123,8 @@ def test_decoding_and_rescoring_never_import_torch(toy):
         "assert not {'torch', 'lhotse'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_missing_input_names_its_stage(toy, cli):
+    assert "stage 4 (graph)" in cli("decode", "exp/graph", "emissions.npz", "other", fails=True)
+    assert "stage 3 (LM)" in cli("compile-hlg", toy.lang, "data/lm/G.fst", "other", fails=True)
