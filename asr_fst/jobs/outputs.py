@@ -1,5 +1,6 @@
 """Makes a file or folder appear whole or not at all."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -9,12 +10,21 @@ from pathlib import Path
 
 from asr_fst.errors import InputError
 
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+
 
 @contextmanager
 def _scratch(target: Path) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name[:40]}.partial-", dir=target.parent) as folder:
-        yield Path(folder)
+    prefix = f".{target.name[:40]}.partial-"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        # A full disk names no file, and a read-only one a scratch name that means nothing to the user.
+        if error.errno in _UNWRITABLE and (not error.filename or prefix in f"{error.filename}{error.filename2}"):
+            error.filename = str(target)
+        raise
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from asr_fst.data.corpus import locate
 from asr_fst.data.datadir import DataDir
 
 PATTERN = "[01]_[01]_*.wav"
+MISLABELLED = "0_1_0_1_0_0_0_0"  # Its name has eight words, and its waveform only seven.
 
 
 def read_set(paths: list[Path], root: Path) -> DataDir:
@@ -19,8 +20,9 @@ def read_set(paths: list[Path], root: Path) -> DataDir:
 
 
 def prepare(corpus: Path, local: Path) -> dict[str, DataDir]:
-    """Every other file is for testing, as in lhotse's recipe."""
+    """Every other file is for testing, as in lhotse's recipe, except for one whose name is wrong."""
     root = locate(corpus, PATTERN)
     paths = sorted(root.glob(PATTERN))
     (local / "lexicon.txt").write_text("YES Y\nNO N\n")
-    return {"train": read_set(paths[::2], root), "test": read_set(paths[1::2], root)}
+    test = [path for path in paths[1::2] if path.stem != MISLABELLED]
+    return {"train": read_set(paths[::2], root), "test": read_set(test, root)}

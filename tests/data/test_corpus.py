@@ -99,7 +99,7 @@ def test_symbols_and_ids(corpus, cli):
     ("recipe", "name", "expected"),
     [
         ("an4", "an4", [846, 102, 130]),
-        ("yesno", "yesno", [27, 3, 30]),
+        ("yesno", "yesno", [27, 3, 29]),
         ("aishell", "aishell_sample", 750),
         ("librispeech", "librispeech", [1519, 360, 300]),
     ],
