@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The stages of every recipe. `./run.sh --help` lists the options, and docs/stages.md explains them.
 # Each step is a job (see `asr-fst job --help`): it runs only if what it reads, or its command, has changed.
-# shellcheck disable=SC2154,SC2086  # Settings come from config.sh, and the free-form ones are split into words.
+# shellcheck disable=SC2154  # Settings come from config.sh.
 set -eo pipefail
 root=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 # shellcheck source=utils/recipe.sh
@@ -39,7 +39,7 @@ if stage 2 lang; then
     input --lexicon "$lexicon"
   else
     if [ -n "$pretrained" ]; then
-      args+=(--model "$pretrained")
+      pretrained_option --model
     else
       args+=(--unit "$unit")
       [ "$unit" != bpe ] || args+=(--vocab-size "$vocab_size")
@@ -48,7 +48,8 @@ if stage 2 lang; then
     [ -z "$lm_text" ] || input --text "$lm_text"
     [ -z "$vocabulary" ] || input --text "$vocabulary"
   fi
-  job lang "${reads[@]}" --out "$data/lang" -- "$root/local/prepare_lang.py" "$data/lang" "${args[@]}" $lang_options
+  more_options "$lang_options"
+  job lang "${reads[@]}" --out "$data/lang" -- "$root/local/prepare_lang.py" "$data/lang" "${args[@]}"
 fi
 
 # language_model NAME GIVEN ORDER PRUNE: data/lm/NAME.arpa, copied if it is given and estimated otherwise.
@@ -97,11 +98,12 @@ if [ -z "$pretrained" ] && stage 5 train; then
   args=(--dev "$data/fbank/dev") reads=(--in "$data/lang" --in "$data/fbank/train" --in "$data/fbank/dev")
   topology_option
   args+=(--context "$context" --epochs "$epochs" --seed "$seed")
+  more_options "$train_options"
   job check "${reads[@]}" --in "$data/lm/G.fst" --in "$data/train" --in "$data/dev" \
     -- "$root/utils/check_data.py" "$data/lang" "$data/fbank/train" \
-    --data "$data/train" --data "$data/dev" --lm "$data/lm/G.fst" "${args[@]}" $train_options
+    --data "$data/train" --data "$data/dev" --lm "$data/lm/G.fst" "${args[@]}"
   training train "${reads[@]}" --out "$exp/model" \
-    -- "$root/steps/train.py" "$data/lang" "$data/fbank/train" "$exp/model" "${args[@]}" $train_options
+    -- "$root/steps/train.py" "$data/lang" "$data/fbank/train" "$exp/model" "${args[@]}"
   [ "$context" = mono ] || compile_graph model_graph "$graph" "$exp/model"
   for set in $align; do
     sharded "align_$set" --merge texts --in "$data/lang" --in "$exp/model" --in "$data/fbank/$set" \
@@ -115,15 +117,18 @@ search() {
   args=(--lm-weight "$lm_weight" --word-penalty "$word_penalty" --beam "$beam" --max-active "$max_active" "${@:4}")
   reads=(--in "$2" --in "$emissions")
   [ "$1" = blob ] || model_option
+  more_options "$decode_options"
   sharded "$1_$3" --merge "$root/steps/merge_decodes.py" "${reads[@]}" --out "$out" \
-    -- "$root/steps/decode.py" "$2" "$emissions" "$out" "${args[@]}" $decode_options
+    -- "$root/steps/decode.py" "$2" "$emissions" "$out" "${args[@]}"
 }
 
 if stage 6 decode; then
   for set in "${sets[@]}"; do
     args=() reads=()
     if [ -n "$pretrained" ]; then
-      args=("$pretrained" "$data/$set") reads=(--in "$data/$set" --audio "$data/$set")
+      pretrained_option ""
+      input "" "$data/$set"
+      reads+=(--audio "$data/$set")
     else
       input "" "$exp/model"
       input "" "$data/fbank/$set"
@@ -156,8 +161,10 @@ if stage 8 export; then
   job weights --in "$exp/rescore_dev/weights.json" --out "$exp/export/weights.json" \
     -- "$root/utils/copy_file.py" "$exp/rescore_dev/weights.json" "$exp/export/weights.json"
   if [ -z "$pretrained" ] && $onnx; then
-    job onnx --in "$exp/model" --out "$exp/export/model.onnx" \
-      -- "$root/steps/export_onnx.py" "$exp/model" "$exp/export" $onnx_options
+    args=() reads=(--in "$exp/model")
+    more_options "$onnx_options"
+    job onnx "${reads[@]}" --out "$exp/export/model.onnx" \
+      -- "$root/steps/export_onnx.py" "$exp/model" "$exp/export" "${args[@]}"
   fi
   for set in "${sets[@]}"; do search blob "$exp/export/graph.wfst" "$set"; done
 fi

@@ -133,6 +133,7 @@ data=$work/data exp=$work/exp title=${title:-${recipe##*/}} train_set=train
 [ -z "$pretrained" ] || train_set=
 exec 9>>"$exp/.lock"
 "$ASR_FST_PYTHON" -m asr_fst lock 9 "$work"
+rm -rf "$work"/{download,exp/export,exp/jobs,exp/jobs/*}/.*.partial-* # what a killed run left half-written
 
 # stage N NAME: whether to run stage N.
 stage() {
@@ -178,9 +179,30 @@ input() {
   reads+=(--in "$path")
 }
 
+# more_options TEXT: adds a free-form setting to `args`, honouring quotes, and the files that it names to `reads`.
+more_options() {
+  local word words
+  [ -n "$1" ] || return 0
+  words=$(xargs printf '%s\n' <<<"$1") || die "the quotes do not match in: $1"
+  while IFS= read -r word; do
+    if [ -f "$word" ]; then
+      input "" "$word"
+    elif [ -f "$recipe/$word" ]; then
+      input "" "$recipe/$word"
+    else
+      args+=("$word")
+    fi
+  done <<<"$words"
+}
+
 # Adds what tells a search the transitions and the frame shift.
 model_option() {
   if [ -n "$pretrained" ]; then args+=(--frame-shift "$frame_shift"); else input --model "$exp/model"; fi
+}
+
+# pretrained_option OPTION: adds the pretrained model, which is a name or a folder.
+pretrained_option() {
+  if [ -d "$pretrained" ]; then input "$1" "$pretrained"; else args+=(${1:+"$1"} "$pretrained"); fi
 }
 
 # Adds --topology, which is a name or a file.

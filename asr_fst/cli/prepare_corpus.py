@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from asr_fst.cli._data_options import run_commands_option, skip_bad_option
+from asr_fst.errors import InputError
 from asr_fst.jobs.outputs import whole_dir
 
 
@@ -39,8 +40,13 @@ def command(
     provides, such as a lexicon, goes into DATA/local.
     """
     from asr_fst.data.builder import Leniency
-    from asr_fst.data.corpus import complete_sets, prepare_corpus
+    from asr_fst.data.corpus import SETS, complete_sets, prepare_corpus
 
+    if corpus and (
+        corpus.resolve() == data.resolve()
+        or any(corpus.resolve().is_relative_to((data / name).resolve()) for name in (*SETS, "local"))
+    ):
+        raise InputError(f"the data dirs in {data} would replace this corpus; move it, or use another work dir", corpus)
     with whole_dir(data / "local", "summary.txt") as local:
         given = prepare_corpus(script, corpus, url, downloads, local, Leniency(run_commands, skip_bad))
         sets = complete_sets(given, held_out)

@@ -30,7 +30,7 @@ def _segment(name: str, value: str) -> tuple[str, float, float | None, int | Non
     """Recording, start, end and channel. An end of -1 is the end of the recording."""
     try:
         recording, start, end, *more = split_fields(value)
-        (channel,) = [int(field) for field in more] or [None]
+        channel = int(" ".join(more)) if more else None
         return recording, float(start), None if float(end) == -1 else float(end), channel
     except ValueError:
         raise InputError(f"expected a recording, a start and an end after {name}, found {value[:80]!r}") from None

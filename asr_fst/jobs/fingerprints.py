@@ -58,7 +58,7 @@ class Fingerprints:
         """The fingerprint of a file, or of all in a folder."""
         if not path.is_dir():
             return self._of_file(path)
-        files = _files(path, {os.path.realpath(other) for other in ignored})
+        files = _files(path, {os.path.realpath(other) for other in ignored} - {os.path.realpath(path)})
         return digest([(str(file.relative_to(path)), self._of_file(file)) for file in files])
 
     def _of_file(self, path: Path) -> str:

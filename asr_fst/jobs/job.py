@@ -51,22 +51,29 @@ class Job:
         return str(argument).removeprefix(f"{self.work}/")
 
 
-def _check_inputs(job: Job) -> None:
+def _other_outputs(job: Job) -> dict[Path, bool]:
+    """What the work dir's other jobs make, and whether each was finished."""
+    states = [read_record(file) for file in job.folder.parent.glob("*/state.json") if file.parent != job.folder]
+    return {job.work / name: bool(state["key"]) for state in states for name in state.get("outputs", [])}
+
+
+def _check_inputs(job: Job, others: dict[Path, bool]) -> None:
     for path in job.inputs:
+        hint = maker_hint(job.portable(path)) if path.is_relative_to(job.work) else ""
         if not path.exists():
-            raise InputError(f"this does not exist{maker_hint(job.portable(path))}", path)
-    for file in job.folder.parent.glob("*/state.json"):
-        if file.parent != job.folder and (state := read_record(file)) and not state["key"]:
-            for output in (job.work / name for name in state["outputs"]):
-                if any(path == output or output in path.parents for path in job.inputs):
-                    raise InputError(f"the job {file.parent.name} did not finish this{maker_hint(output)}", output)
+            raise InputError(f"this does not exist{hint}", path)
+        if not all(others.get(part, True) for part in (path, *path.parents)):
+            raise InputError(f"the job that writes this did not finish{hint}", path)
 
 
-def _input_key(job: Job) -> str:
-    """A hash of the command and the content of its inputs. Where and in how many shards it runs is no part of it."""
+def _input_key(job: Job, others: dict[Path, bool]) -> str:
+    """A hash of the command and the content of its inputs. Where and in how many shards it runs is no part of it.
+
+    A folder that some job makes inside an input, such as a model's graph, is no part of that input.
+    """
     prints = Fingerprints(job.folder.parent / "fingerprints.json")
-    ignored = [*job.outputs, *(job.work / name for name in ("data", "exp", "download"))]
-    contents = {str(path): prints.of(path, ignored) for path in job.inputs}
+    nested = {*job.outputs, *filter(Path.is_dir, others), *(job.work / name for name in ("data", "exp", "download"))}
+    contents = {str(path): prints.of(path, nested) for path in job.inputs}
     prints.save()
     arguments = [contents.get(argument) or job.portable(argument) for argument in job.command[1:]]
     return digest([os.path.basename(job.command[0]), arguments, list(contents.values())])
@@ -81,6 +88,7 @@ def _remove_leftovers(job: Job, keep: Path | None) -> None:
     stale = [path for path in job.folder.iterdir() if path.is_dir() and path != keep]
     for output in job.outputs:
         stale += output.parent.glob(f".{glob.escape(output.name[:40])}.partial-*")
+        stale += output.glob(".*.partial-*")
     for path in stale:
         shutil.rmtree(path)
 
@@ -126,8 +134,9 @@ def _run_shards(job: Job, attempt: Path, resources: Resources) -> None:
 
 def run_job(job: Job, resources: Resources) -> None:
     """Brings the job's outputs up to date."""
-    _check_inputs(job)
-    key, state = _input_key(job), job.folder / "state.json"
+    others = _other_outputs(job)
+    _check_inputs(job, others)
+    key, state = _input_key(job, others), job.folder / "state.json"
     full_key, outputs = _with_audio(job, key), [job.portable(path) for path in job.outputs]
     earlier = read_record(state)
     if earlier.get("key") == full_key and all(path.exists() for path in job.outputs):

@@ -44,7 +44,7 @@ def _links(lattice: Lattice, of_arc: dict[int, _Word]) -> list[tuple[_Word, _Wor
     """Which word can follow which. Arcs lead to higher states, so one pass sees past those without a word."""
     fst = lattice.fst
     before: list[dict[_Word, None]] = [{} for _ in range(fst.num_states)]
-    links = {}
+    links: dict[tuple[_Word, _Word], None] = {}
     for arc, (src, dst) in enumerate(zip(fst.src.tolist(), fst.dst.tolist(), strict=True)):
         if word := of_arc.get(arc):
             links |= {(earlier, word): None for earlier in before[src] if earlier is not word}

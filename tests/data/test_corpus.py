@@ -38,6 +38,7 @@ def test_missing_sets_are_split_off_by_speaker(corpus, cli):
     first = Path("data/train/supervisions.jsonl.gz").read_bytes()
     cli("prepare-corpus", "data", "--corpus", "corpus", "--held-out", 0.2, "--max-utterances", 4)
     assert Path("data/train/supervisions.jsonl.gz").read_bytes() == first and sizes() == [18, 4, 4]
+    assert "would replace this corpus" in cli("prepare-corpus", "data", "--corpus", "data/train", fails=True)
 
 
 def test_given_sets_are_kept_and_one_speaker_is_divided(corpus, cli):

@@ -167,7 +167,7 @@ def test_an_unfinished_output_is_no_input(work):
     (work / "fail").touch()
     with pytest.raises(InputError, match="copy failed"):
         run(work, "--setting")
-    with pytest.raises(InputError, match="the job copy did not finish"):
+    with pytest.raises(InputError, match="the job that writes this did not finish"):
         run_job(Job(work, "next", ["true"], [work / "out/text"], []), Resources())
 
 
