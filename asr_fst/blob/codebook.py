@@ -4,11 +4,12 @@ import numpy as np
 
 
 def _cells(values: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
-    """Groups sorted values into at most `size` runs, as dense as the cube root of the values' own density.
+    """Groups sorted values into at most `size` runs, as dense as the sixth root of the values' own density.
 
-    That spacing gives the least squared error. No gap takes more than one cell's share, so outliers waste none.
+    The cube root would give the least squared error, but would move rare costs far. No gap takes more than one
+    cell's share, so outliers waste none.
     """
-    gaps = np.cbrt(np.diff(values) ** 2 * (counts[1:] + counts[:-1]))
+    gaps = (np.diff(values) ** 5 * (counts[1:] + counts[:-1])) ** (1 / 6)
     share = np.inf
     for _ in range(200):
         share, before = np.minimum(gaps, share).sum() / (size - 1), share

@@ -80,7 +80,7 @@ def _outputs(blob: Container) -> np.ndarray:
 def _hmms(blob: Container, values: Any) -> Hmms:
     columns, costs = blob.integers("hmms.columns", min(blob.numbers["columns"], MAX_COLUMNS)), blob.floats("hmms.costs")
     try:
-        topology = Topology.from_dict(values)
+        topology = Topology.from_dict(values | {name: bool(values[name]) for name in ("blank", "repeat_needs_blank")})
         return Hmms(topology, columns.reshape(-1, topology.num_states), costs.reshape(-1, len(topology.arcs)))
     except (ValueError, TypeError, KeyError, OverflowError):
         raise InputError("the blob is damaged in its HMMs; export it again", blob.path) from None
