@@ -90,5 +90,5 @@ def item(memory: Any, column: Column, index: int) -> int:
 
 
 @inline
-def float_item(memory: Any, column: Column, index: int) -> float:
+def float_item(memory: Any, column: Column, index: int) -> Any:
     return np.uint32(fetch(memory, 8 * ((column.start >> 3) + 4 * index), 32)).view(np.float32)

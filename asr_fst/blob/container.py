@@ -75,7 +75,7 @@ class Container:
     def open(cls, path: str | Path) -> "Container":
         data = _map(path)
         sections, byte = {}, _HEADER.size + _DIRECTORY.size
-        for name, entry in zip(SECTIONS, _DIRECTORY.unpack_from(data, _HEADER.size), strict=True):
+        for name, entry in zip(SECTIONS, _DIRECTORY.unpack_from(data.data, _HEADER.size), strict=True):
             sections[name] = column = Column(8 * byte, entry >> 8, entry & 255)
             byte += (column.size * column.width + 63) // 64 * 8
         widths_fit = all(1 <= column.width <= MAX_WIDTH for column in sections.values())

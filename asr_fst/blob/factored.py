@@ -8,6 +8,7 @@ So the words that share a prefix are one run of arcs, and the run's first cost i
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float32, int32
 
 from asr_fst.blob.bits import Column, fetch, item
 from asr_fst.blob.container import Container
@@ -137,7 +138,7 @@ def _after(view: FactoredView, target: int, depth: int, label: int) -> int:
 def _expand_node(view: FactoredView, key: int, depth: int, bound: float, sink: Any, count: int) -> int:
     g, width, state = view.g, view.labels.width, key >> view.state_shift
     arcs, arc = arcs_of(g, state), (key - (state << view.state_shift)) >> view.depth_bits + 2
-    pushed = cost_of(g, arcs, arc) if depth else np.float32(0)
+    pushed = cost_of(g, arcs, arc) if depth else float32(0)
     while arc < arcs.size:
         cost = cost_of(g, arcs, arc) - pushed
         if cost > bound:
@@ -150,7 +151,7 @@ def _expand_node(view: FactoredView, key: int, depth: int, bound: float, sink: A
         dst += 1 << 2
         if branch < 4:
             dst, olabel = _after(view, target, depth, label), item(g.memory, view.olabel, target)
-        count = emit(sink, count, dst, np.int32(label), np.int32(olabel), cost)
+        count = emit(sink, count, dst, int32(label), int32(olabel), cost)
         arc = arcs.size if branch & 1 else arc + (branch >> 1)
     return count
 
@@ -171,7 +172,7 @@ def _emit_spelling(spelling: _SpellingSink, count: int, dst: int, ilabel: int, o
 
 @implements(expand, FactoredView)
 def _expand_factored(view: FactoredView, key: int, bound: float, sink: Any, count: int) -> int:
-    tag, depth, free = key & 3, (key >> 2) & ((1 << view.depth_bits) - 1), np.float32(0)
+    tag, depth, free = key & 3, (key >> 2) & ((1 << view.depth_bits) - 1), float32(0)
     if bound < view.g.least:
         return count
     if tag == view.node:
@@ -182,10 +183,10 @@ def _expand_factored(view: FactoredView, key: int, bound: float, sink: Any, coun
     if tag == TAIL:
         target, width = key >> view.depth_bits + 2, view.labels.width
         label = fetch(view.g.memory, _pronunciation(view, target) + depth * width, width)
-        return emit(sink, count, _after(view, target, depth, label), np.int32(label), np.int32(0), free)
+        return emit(sink, count, _after(view, target, depth, label), int32(label), int32(0), free)
     for passed in range(2):
         label, olabel = 0 if passed else view.silence, view.silence_olabel + passed
-        count = emit(sink, count, key | NODE, np.int32(label), np.int32(olabel), free)
+        count = emit(sink, count, key | NODE, int32(label), int32(olabel), free)
     return count
 
 
@@ -193,4 +194,4 @@ def _expand_factored(view: FactoredView, key: int, bound: float, sink: Any, coun
 def _final_factored(view: FactoredView, key: int) -> float:
     if key & ((1 << view.state_shift) - 1) == view.node:
         return final_cost(view.g, key >> view.state_shift)
-    return np.float32(np.inf)
+    return float32(np.inf)

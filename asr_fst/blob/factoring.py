@@ -85,7 +85,8 @@ def factor(lexicon: SortedLexicon, g: Fst, spelling: Spelling | None, place_bits
     speller_states = spelling.speller.num_states if spelling else 0
     if (bits := key_bits(g.num_states, arc_bits, depth_bits, len(targets), speller_states) + place_bits) > MAX_KEY_BITS:
         raise InputError(f"a search state would need {bits} bits, past the limit of {MAX_KEY_BITS}; prune the LM")
-    parts = pack_graph(Fst(g.offsets, arcs, g.final), cost_bits) | {
+    parts = pack_graph(Fst(g.offsets, arcs, g.final), cost_bits)
+    parts |= {
         "lexicon.labels": pack(labels),
         "targets.start": pack(lexicon.starts[targets["ilabel"]]),
         "targets.olabel": pack(np.append(lexicon.olabels, 0)[targets["ilabel"]]),

@@ -8,6 +8,7 @@ other fields of each arc.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float32, int32
 
 from asr_fst.blob.bits import Column, Memory, fetch, float_item, item
 from asr_fst.blob.container import GRAPH_PARTS, Container
@@ -116,10 +117,10 @@ def _expand_packed(view: PackedView, state: int, bound: float, sink: Any, count:
         return count
     arcs = arcs_of(view, state)
     for arc in range(arcs.size):
-        cost, ilabel = cost_of(view, arcs, arc), np.int32(field_of(view, arcs.ilabel, arc))
+        cost, ilabel = cost_of(view, arcs, arc), int32(field_of(view, arcs.ilabel, arc))
         if cost > bound and ilabel < view.first_stay:
             break
-        dst, olabel = arcs.origin + field_of(view, arcs.dst, arc), np.int32(field_of(view, arcs.olabel, arc))
+        dst, olabel = arcs.origin + field_of(view, arcs.dst, arc), int32(field_of(view, arcs.olabel, arc))
         count = emit(sink, count, dst, ilabel, olabel, cost)
     return count
 
@@ -129,7 +130,7 @@ def _final_packed(view: PackedView, state: int) -> float:
     kind, start = _header(view, state)
     if (kind >> FINAL) & 1:
         return float_item(view.memory, view.costs, fetch(view.memory, start, view.code_bits))
-    return np.float32(np.inf)
+    return float32(np.inf)
 
 
 @hot_kernel
@@ -148,7 +149,7 @@ def _is_sound(view: PackedView, ilabels: int, olabels: int, widest: int) -> bool
         for arc in range(arcs.size):
             sound &= (field_of(view, arcs.cost, arc) < view.costs.size) & (field_of(view, arcs.ilabel, arc) < ilabels)
             sound &= field_of(view, arcs.olabel, arc) < olabels
-            sound &= np.uint64(arcs.origin + field_of(view, arcs.dst, arc)) < np.uint64(view.entries.size)
+            sound &= 0 <= arcs.origin + field_of(view, arcs.dst, arc) < view.entries.size
         if not sound:
             return False
     return True
@@ -162,7 +163,7 @@ def packed_view(
     block_bits, codebook = blob.numbers[f"{name}.block_bits"], blob.floats(f"{name}.costs")
     blob.require(0 < entries.size <= MAX_SIZE and block_bits < 32 and body.width == 8, name)
     blob.require(blocks.size > (entries.size - 1) >> block_bits and costs.size and (codebook > -np.inf).all(), name)
-    least = np.float32(codebook.min() if first_stay == MAX_SIZE else -np.inf)
+    least: Any = np.float32(codebook.min() if first_stay == MAX_SIZE else -np.inf)
     widths = block_bits, (kinds.size - 1).bit_length(), (costs.size - 1).bit_length()
     view = PackedView(Memory(blob.data), kinds, entries, blocks, body, costs, *widths, first_stay, least)
     blob.require(_is_sound(view, ilabels, olabels, widest), name)
@@ -190,7 +191,7 @@ def _emit_array(sink: _ArraySink, count: int, dst: int, ilabel: int, olabel: int
 def _write_out(view: PackedView, arcs: np.ndarray, final: np.ndarray) -> None:
     count = 0
     for state in range(len(final)):
-        count = expand(view, state, np.float32(np.inf), _ArraySink(arcs), count)
+        count = expand(view, state, float32(np.inf), _ArraySink(arcs), count)
         final[state] = final_cost(view, state)
 
 

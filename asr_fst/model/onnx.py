@@ -36,8 +36,11 @@ def open_session(path: Path) -> Any:
 class OnnxModel:
     """An `AcousticModel` from the folder that export-onnx writes."""
 
-    info: ModelInfo
     session: Any
+    info: ModelInfo
+    tokens: SymbolTable
+    sample_rate: int
+    frame_shift: float
     folder: Path
 
     @classmethod
@@ -49,19 +52,7 @@ class OnnxModel:
             raise InputError(
                 f"{ONNX_FILE} is not of the model that model.json describes; run export-onnx again", folder
             )
-        return cls(info, session, Path(folder))
-
-    @property
-    def tokens(self) -> SymbolTable:
-        return self.info.tokens
-
-    @property
-    def sample_rate(self) -> int:
-        return self.info.fbank.sample_rate
-
-    @property
-    def frame_shift(self) -> float:
-        return self.info.frame_shift
+        return cls(session, info, info.tokens, info.fbank.sample_rate, info.frame_shift, Path(folder))
 
     def emissions(self, samples: np.ndarray) -> np.ndarray:
         """Frames x columns of log-probabilities, from samples at `sample_rate`."""
