@@ -8,15 +8,15 @@ import numpy as np
 from asr_fst.blob.container import is_blob
 from asr_fst.blob.sources import is_k2_file, is_lang_dir, read_graph_file
 from asr_fst.errors import InputError
-from asr_fst.graph.graph import GRAPH_FILE, Graph
-from asr_fst.graph.units import MODEL_FILE
+from asr_fst.graph.graph import GRAPH_FILE, SOURCES_FILE, Graph
+from asr_fst.graph.units import HMMS_FILE, MODEL_FILE
 from asr_fst.lang.lang import Lang
 from asr_fst.lm.model import lm_kind
 from asr_fst.report.facts import Facts, fst_facts, graph_facts, hmm_facts, size_text
 from asr_fst.search.decode_dir import INFO, read_info
 from asr_fst.search.emissions import Emissions
 from asr_fst.search.settings import SearchSettings
-from asr_fst.textio import read_lines, read_transcripts
+from asr_fst.textio import read_bytes, read_lines, read_transcripts
 
 _KINDS = "a blob, a graph, a lang dir, a model, an LM, emissions, a data dir or a decode dir"
 
@@ -48,10 +48,12 @@ def _folder(path: Path) -> Facts:
 def _file(path: Path) -> Facts:
     if path.suffix in (".npz", ".npy", ".ark", ".scp"):
         return _emissions(path)
-    if path.name in (GRAPH_FILE, "weights.pt", "model.onnx"):
+    if path.name in (GRAPH_FILE, SOURCES_FILE, MODEL_FILE, HMMS_FILE, INFO, "weights.pt", "model.onnx"):
         return _folder(path.parent)
     kind = "k2" if is_k2_file(path) else lm_kind(path)
     if kind == "phrases":
+        if b"\0" in read_bytes(path):
+            raise InputError(f"this is not {_KINDS}", path)
         return {"kind": "text, which as an LM is a list of phrases", "lines": sum(1 for _ in read_lines(path))}
     return _arpa(path) if kind == "arpa" else _graph_file(path, "k2" if kind == "k2" else "OpenFst")
 

@@ -49,3 +49,5 @@ def test_everything_else(example, noise, cli, tmp_path):
     assert info(cli, tmp_path / "out")["settings"]["beam"] == 9
     (tmp_path / "empty").mkdir()
     assert "this is not a blob, a graph" in cli("info", tmp_path / "empty", fails=True)
+    (tmp_path / "talk.wav").write_bytes(b"RIFF\xa4\0\0\0WAVE")
+    assert "this is not a blob, a graph" in cli("info", tmp_path / "talk.wav", fails=True)
