@@ -60,7 +60,7 @@ def line_chart(series: Mapping[str, Points], x_label: str, y_label: str) -> str:
 
 def bar_chart(values: Mapping[str, float], unit: str) -> str:
     """An upright bar for each name."""
-    step, tallest = max(28, 7 * max(map(len, values)) + 6), max(values.values()) or 1
+    step, tallest = max(24, 7 * max(map(len, values)) + 6), max(values.values()) or 1
     parts = []
     for index, (name, value) in enumerate(values.items()):
         middle, height = (index + 0.5) * step, 120 * value / tallest
