@@ -7,6 +7,8 @@ from harness import best_time, options, run, table
 
 # Frames, tokens, columns and batch size; the logits are random, times the last value.
 SHAPES = [
+    (100, 20, 32, 1, 1),
+    (100, 20, 32, 8, 1),
     (100, 20, 32, 32, 1),
     (250, 60, 32, 32, 1),
     (500, 120, 32, 16, 1),

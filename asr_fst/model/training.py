@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -83,6 +84,8 @@ def train_model(
         if check_only:
             return
         folder.mkdir(parents=True, exist_ok=True)
+        for stale in folder.glob(".*.partial-*") if processes.rank == 0 else ():  # left by a kill
+            shutil.rmtree(stale, ignore_errors=True)
         fingerprint = _fingerprint(lang, features, info.tokens.symbols, topology, network, settings, processes.count)
         run = Run(folder, settings, processes, fingerprint, checkpoint_seconds)
         torch.manual_seed(settings.seed)

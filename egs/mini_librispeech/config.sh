@@ -5,3 +5,11 @@
 lexicon=https://www.openslr.org/resources/11/librispeech-lexicon.txt
 lm=https://www.openslr.org/resources/11/3-gram.pruned.3e-7.arpa.gz
 big_lm=https://www.openslr.org/resources/11/3-gram.pruned.1e-7.arpa.gz
+lang_options="--case upper --unknown-token SPN" # so that cmudict works too
+epochs=55
+train_options="--config medium --subsampling 4 --batch-seconds 60 --learning-rate 0.006 --time-mask 0.05"
+held_out=0.04
+beam=14
+max_active=5000
+lattice_beam=6
+big_lm_prune=0,0,1,1
