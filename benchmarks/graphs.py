@@ -29,17 +29,17 @@ def other_inputs(args: argparse.Namespace) -> dict[str, tuple[Path, Path]]:
         work / "lang-bpe", "prepare-lang", "--text", text, "--unit", "bpe", "--vocab-size", 500, work / "lang-bpe"
     )
     inputs = {"letters, large 4-gram": (lang, large), "500 BPE units": (bpe, args.data / "3gram.arpa")}
-    if args.cmudict:
-        phones = made(work / "lang-phones", "prepare-lang", "--lexicon", args.cmudict, work / "lang-phones")
+    if (cmudict := args.data.parent / "formats/lexicon/cmudict.dict").exists():
+        phones = made(
+            work / "lang-phones", "prepare-lang", "--lexicon", cmudict, "--case", "upper", work / "lang-phones"
+        )
         inputs["cmudict's phones"] = (phones, args.data / "3gram.arpa")
     gs = {title: work / f"G-{lang.name}-{lm.stem}.fst" for title, (lang, lm) in inputs.items()}
     return {title: (lang, made(gs[title], "arpa-to-fst", lang, lm, gs[title])) for title, (lang, lm) in inputs.items()}
 
 
 def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("--cmudict", type=Path, help="the CMU dictionary, in upper case")
-    args = parser.parse_args()
+    args = options(__doc__).parse_args()
     results = {
         "asr-fst": ours(bench_lang(args), bench_g(args), args.work / "graph"),
         "OpenFst": (kaldi_peer.compile_hlg(args), *kaldi_peer.graph_size(kaldi_peer.hlg(args))),

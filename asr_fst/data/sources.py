@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lhotse import Recording, SupervisionSegment
 
-from asr_fst.data.audio_files import audio_files
+from asr_fst.audio_files import audio_files
 from asr_fst.data.builder import STRICT, Builder, Leniency, as_id, find_audio
 from asr_fst.data.datadir import DataDir, read_manifest
 from asr_fst.data.kaldi_dir import read_kaldi_dir, read_table

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from asr_fst.data.audio_files import AUDIO_SUFFIXES
+from asr_fst.audio_files import AUDIO_SUFFIXES
 from asr_fst.data.builder import Builder, as_id, find_audio
 from asr_fst.errors import InputError
 from asr_fst.textio import read_text

@@ -1,5 +1,6 @@
 """The one expansion of a topology over a token graph, for training, alignment and decoding."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,10 +40,15 @@ class TopologyView(NamedTuple):
 
 
 def topology_view(tokens: Any, hmms: Hmms) -> TopologyView:
+    return TopologyView(tokens, _shape(hmms))
+
+
+@functools.lru_cache(8)  # the loss asks for it at every step
+def _shape(hmms: Hmms) -> Shape:
     topology, (src, dst) = hmms.topology, hmms.arc_ends
     _, first, same = np.unique(hmms.columns[:, 0], return_index=True, return_inverse=True)
     state_bits = topology.num_states.bit_length()
-    shape = Shape(
+    return Shape(
         frozen(dst[hmms.entry_arcs]),
         frozen(np.searchsorted(src[hmms.inner_arcs], np.arange(topology.num_states + 1)), np.int32),
         frozen(dst[hmms.inner_arcs]),
@@ -53,7 +59,6 @@ def topology_view(tokens: Any, hmms: Hmms) -> TopologyView:
         state_bits,
         state_bits + (2 * hmms.num_units - 1).bit_length(),
     )
-    return TopologyView(tokens, shape)
 
 
 class _EntrySink(NamedTuple):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from asr_fst.data.audio_files import AUDIO_SUFFIXES
+from asr_fst.audio_files import AUDIO_SUFFIXES
 from asr_fst.jobs.records import read_record, write_record
 
 
