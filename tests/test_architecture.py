@@ -4,28 +4,12 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "__main__",
-    "cli",
-    "report",
-    "transcribe",
-    "api",
-    "model",
-    "data",
-    "search",
-    "blob",
-    "graph",
-    "lm",
-    "lang",
-    "fst",
-    "store",
-    "jobs",
-]
-PLUMBING = ["progress", "jit", "audio_files", "textio", "errors", "__init__"]
+LAYERS = "__main__ cli report transcribe api model data search blob graph lm lang fst store jobs"
+PLUMBING = "progress jit audio_files textio errors __init__"
 
 
 def test_imports_point_one_way():
-    order = LAYERS + PLUMBING
+    order = f"{LAYERS} {PLUMBING}".split()
     for path in (ROOT / "asr_fst").rglob("*.py"):
         own = path.relative_to(ROOT).parts[1].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):

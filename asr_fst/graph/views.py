@@ -1,8 +1,8 @@
 """How kernels read a graph, whether it is stored as arrays, packed, or composed on the fly.
 
-A *view* is a named tuple that implements `expand`, `final_cost` and perhaps `warm`. Its states are non-negative 64-bit keys,
-and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition is a view that
-wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
+A *view* is a named tuple that implements `expand`, `final_cost` and perhaps `warm`. Its states are non-negative
+64-bit keys, and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition is a view
+that wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
 """
 
 from typing import Any, NamedTuple

@@ -11,6 +11,7 @@ from pathlib import Path
 from asr_fst.errors import InputError
 
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+_MADE = ".made"  # lists what a command wrote into a folder, which is all that the next run may remove
 
 
 @contextmanager
@@ -38,12 +39,22 @@ def whole_file(path: str | Path) -> Iterator[Path]:
         os.replace(scratch / target.name, target)
 
 
+def _copy_additions(old: Path, new: Path) -> None:
+    made = (old / _MADE).read_bytes().split(b"\0") if (old / _MADE).exists() else []
+    for entry in old.iterdir():
+        if os.fsencode(entry.name) not in made and not os.path.lexists(new / entry.name):
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.copytree(entry, new / entry.name, symlinks=True)
+            else:
+                shutil.copy2(entry, new / entry.name, follow_symlinks=False)
+
+
 @contextmanager
 def whole_dir(path: str | Path, marker: str) -> Iterator[Path]:
     """Gives a folder to fill; it becomes `path` when the block ends without an error.
 
     `marker` names a file that every output of this kind holds. A folder that has other content and no
-    marker is somebody else's, and is refused.
+    marker is somebody else's, and is refused. What a user has added to an earlier output is kept.
     """
     target = Path(path).resolve()
     if target.exists() and not (target / marker).exists() and (target.is_file() or any(target.iterdir())):
@@ -51,7 +62,9 @@ def whole_dir(path: str | Path, marker: str) -> Iterator[Path]:
     with _scratch(target) as scratch:
         (scratch / "new").mkdir()
         yield scratch / "new"
+        (scratch / "new" / _MADE).write_bytes(b"\0".join(sorted(os.listdir(os.fsencode(scratch / "new")))))
         if target.exists():
+            _copy_additions(target, scratch / "new")
             target.rename(scratch / "old")
         shutil.move(scratch / "new", target)
 

@@ -40,10 +40,11 @@ class Task:
 def full_command(command: list[str], resources: Resources) -> list[str]:
     """The command under this Python, and under torchrun if it has several processes or runs on Slurm."""
     if resources.processes > 1 or (resources.processes and resources.cmd == "slurm"):
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--rdzv-backend=c10d"]
+        if resources.nodes == 1:  # The processes meet in a file, so that no port is open to the network.
+            torchrun = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", *torchrun, "--rdzv-conf=store_type=file"]
         # With several nodes, the batch script says where they meet.
-        nodes = ["--standalone"] if resources.nodes == 1 else [f"--nnodes={resources.nodes}", "--rdzv-backend=c10d"]
-        torchrun = [sys.executable, "-m", "torch.distributed.run"]
-        return [*torchrun, *nodes, f"--nproc-per-node={resources.processes}", *command]
+        return [*torchrun, f"--nnodes={resources.nodes}", f"--nproc-per-node={resources.processes}", *command]
     return [sys.executable, *command] if command[0].endswith(".py") else command
 
 

@@ -1,9 +1,11 @@
 """The processes that train one model together, as torchrun starts them."""
 
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,17 @@ class Processes:
         return network if self.count == 1 else nn.parallel.DistributedDataParallel(network)
 
 
+def _meeting() -> dict[str, Any]:
+    """Processes on one machine meet in torchrun's private folder, and talk over loopback only."""
+    count, error_file = int(os.environ["WORLD_SIZE"]), os.environ.get("TORCHELASTIC_ERROR_FILE")
+    if not error_file or os.environ.get("LOCAL_WORLD_SIZE") != str(count):
+        return {}
+    for backend in ("GLOO", "NCCL"):
+        os.environ.setdefault(f"{backend}_SOCKET_IFNAME", socket.if_indextoname(1))
+    store = distributed.FileStore(str(Path(error_file).parents[1] / "store"), count)
+    return {"store": store, "rank": int(os.environ["RANK"]), "world_size": count}
+
+
 @contextmanager
 def join_processes() -> Iterator[Processes]:
     """Joins the other processes if torchrun started this one, each on its own GPU where there are any."""
@@ -47,7 +60,7 @@ def join_processes() -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Processes(0, 1, best_device())
         return
-    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", **_meeting())
     try:
         yield Processes(distributed.get_rank(), distributed.get_world_size(), best_device())
     finally:

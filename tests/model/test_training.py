@@ -2,10 +2,7 @@
 
 import importlib.util
 import json
-import os
-import socket
 import subprocess
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,6 +18,7 @@ from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.hmms import Hmms
 from asr_fst.graph.topology import TOPOLOGIES
 from asr_fst.graph.training import TranscriptGraphs
+from asr_fst.jobs.task import Resources, full_command
 from asr_fst.lang.lang import Lang
 from asr_fst.model.network import Network
 from asr_fst.model.settings import make_settings
@@ -209,13 +207,9 @@ def test_tensorboard_holds_the_logs_values(corpus, cli, tmp_path, need):
 
 
 def test_two_processes_train_one_model(corpus, cli, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     options = f"--epochs 24 {PLAIN} --transitions learned --context biphone --leaves 6 --leaf-count 5"
-    launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} -m asr_fst"
-    command = [sys.executable, *launch.split(), *corpus.arguments(tmp_path, options)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    command = full_command(["-m", "asr_fst", *corpus.arguments(tmp_path, options)], Resources(processes=2))
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and done.stderr.count("in 2 process(es)") == 1, done.stderr
     rows = log_of(tmp_path)
     assert len(rows) == 24 and rows[-1]["dev_loss"] < rows[0]["dev_loss"] / 3

@@ -128,3 +128,11 @@ def test_decoding_and_rescoring_never_import_torch(toy):
 def test_a_missing_input_names_its_stage(toy, cli):
     assert "stage 4 (graph)" in cli("decode", "exp/graph", "emissions.npz", "other", fails=True)
     assert "stage 3 (LM)" in cli("compile-hlg", toy.lang, "data/lm/G.fst", "other", fails=True)
+
+
+def test_running_again_keeps_the_users_files_and_drops_only_its_own(toy, cli):
+    Path("out/notes").mkdir()
+    Path("out/notes/a.txt").write_text("mine")
+    for _ in range(2):
+        cli("decode", "graph", "emissions.npz", "out")
+        assert Path("out/notes/a.txt").read_text() == "mine" and not Path("out/lattices.zip").exists()
