@@ -8,7 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
 from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.views import WIDE_ARC, ListSink, array_view, emit, expand, final_cost, warm
+from asr_fst.graph.views import WIDE_ARC, ListSink, array_view, emit, expand, final_cost, foresee, warm
 from asr_fst.jit import hot_kernel, implements, inline
 
 
@@ -109,6 +109,11 @@ def _expand_topology(view: TopologyView, key: int, bound: float, sink: Any, coun
     if may_leave:
         count = expand(view.tokens, ahead, bound, _EntrySink(sink, shape, shape.sound[slot >> 1]), count)
     return count
+
+
+@implements(foresee, TopologyView)
+def _foresee_topology(view: TopologyView, key: int) -> None:
+    foresee(view.tokens, key >> view.shape.place_bits)
 
 
 @implements(warm, TopologyView)

@@ -1,8 +1,8 @@
 """How kernels read a graph, whether it is stored as arrays, packed, or composed on the fly.
 
-A *view* is a named tuple that implements `expand`, `final_cost` and perhaps `warm`. Its states are non-negative
-64-bit keys, and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition is a view
-that wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
+A *view* is a named tuple that implements `expand`, `final_cost`, and perhaps `foresee` and `warm`. Its states are
+non-negative 64-bit keys, and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition
+is a view that wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
 """
 
 from typing import Any, NamedTuple
@@ -28,6 +28,11 @@ def final_cost(view: Any, state: int) -> float:
     raise NotImplementedError("only kernels call this")
 
 
+def foresee(view: Any, state: int) -> None:
+    """Says that a state may be warmed soon. A view of a large graph starts to fetch where its arcs are."""
+    raise NotImplementedError("only kernels call this")
+
+
 def warm(view: Any, state: int) -> None:
     """Says that a state will soon be expanded. A view of a large graph starts to fetch its arcs."""
     raise NotImplementedError("only kernels call this")
@@ -38,8 +43,9 @@ def emit(sink: Any, count: int, dst: int, ilabel: int, olabel: int, cost: float)
     raise NotImplementedError("only kernels call this")
 
 
+@implements(foresee, tuple)
 @implements(warm, tuple)
-def _warm_nothing(view: Any, state: int) -> None:
+def _fetch_nothing(view: Any, state: int) -> None:
     pass
 
 
@@ -70,6 +76,11 @@ def _expand_array(view: ArrayView, state: int, bound: float, sink: Any, count: i
             break
         count = emit(sink, count, np.int64(arc.dst), arc.ilabel, arc.olabel, arc.cost)
     return count
+
+
+@implements(foresee, ArrayView)
+def _foresee_array(view: ArrayView, state: int) -> None:
+    prefetch(view.offsets, state)
 
 
 @implements(warm, ArrayView)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.graph.labels import BEGINS, ENDS
-from asr_fst.graph.views import emit, expand, final_cost, warm
+from asr_fst.graph.views import emit, expand, final_cost, foresee, warm
 from asr_fst.jit import hot_kernel, implements, inline
 
 TOKEN = np.dtype(
@@ -79,7 +79,7 @@ STATUS = np.dtype(
 
 DONE, FULL, COLLECT, NOT_A_NUMBER = range(4)
 _MAX_ROUNDS = 256  # of epsilon arcs in a row
-_BATCH = 16  # tokens between updates of the running cutoff
+_BATCH = 64  # tokens between updates of the running cutoff
 _FAR = np.float32(1e30)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -252,7 +252,7 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
     """
     status = w.status[0]
     look_ahead, lm_weight, margin = w.prices[len(w.prices) - 1], status.lm_weight, beam - status.least_output
-    leader = w.tokens[status.best]
+    leader, per_lm = w.tokens[status.best], np.float32(1) / lm_weight
     # The best token goes first, to seed the cutoff.
     w.tokens[len(w.tokens) - 1] = leader
     w.tokens[status.best] = w.tokens[status.first]
@@ -267,7 +267,7 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
         for index in range(at, stop):
             token = w.tokens[np.uint64(index)]
             offer = _Offer(w.candidates, w.transitions, w.prices, index, token.cost, lm_weight, limit)
-            count = expand(view, token.state, (limit - token.cost - look_ahead) / lm_weight, offer, count)
+            count = expand(view, token.state, (limit - token.cost - look_ahead) * per_lm, offer, count)
         if count >= len(w.candidates):
             return -1, end, best
         for index in range(seen, count):
@@ -281,11 +281,14 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
                 candidate.cost = np.inf
                 detours += 1
             best = min(best, candidate.cost)
+            foresee(view, candidate.state)
         if stop == end and detours and rounds < _MAX_ROUNDS:
             if not _has_room(w, detours, end - status.first):
                 return -1, end, best
             cutoff = min(best + margin - look_ahead, _FAR)
             end += _settle(w, w.detours, detours, np.float32(0), cutoff, end, False)
+            for index in range(stop, end):
+                warm(view, w.tokens[np.uint64(index)].state)
             detours, rounds = 0, rounds + 1
         at, stop = stop, min(stop + _BATCH, end)
     return count if _has_room(w, count, 0) else -1, end, best

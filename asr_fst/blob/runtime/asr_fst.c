@@ -110,7 +110,7 @@ asr_fst_status asr_fst_open(asr_fst_blob *blob, const void *data, size_t size) {
 
 #define FAR_COST 1e30f
 #define NONE UINT32_MAX
-enum { BATCH = 16, MAX_ROUNDS = 256, MIN_TOKENS = 8, MAX_TOKENS = 1L << 26, MAX_FRAMES = 1L << 30 };
+enum { BATCH = 64, MAX_ROUNDS = 256, MIN_TOKENS = 8, MAX_TOKENS = 1L << 26, MAX_FRAMES = 1L << 30 };
 
 typedef struct {
     uint64_t dst;
@@ -602,7 +602,8 @@ static void offer_all(Search *s) {
         s->limit = smaller(s->best_cost + margin, FAR_COST);
         for (; s->token < stop; s->token++) {
             float slack = s->limit - s->tokens[s->token].cost - s->look_ahead;
-            s->bound = s->settings.lm_weight > 0 ? slack / s->settings.lm_weight : slack < 0 ? -INFINITY : INFINITY;
+            float weight = s->settings.lm_weight;
+            s->bound = weight > 0 ? slack * (1 / weight) : slack < 0 ? -INFINITY : INFINITY;
             expand(s, s->tokens[s->token].state);
         }
         if (stop == s->end && s->detours.count && rounds++ < MAX_ROUNDS)
