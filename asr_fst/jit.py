@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
@@ -21,6 +22,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without reference counting, passing arrays between functions costs nothing; such code cannot allocate.
 HOT = {"_nrt": False, "error_model": "numpy"}
+
+# Casts for kernels, where `int` and `float` in an annotation stand for any width.
+f32: Any = np.float32
+i32: Any = np.int32
+i64: Any = np.int64
+u32: Any = np.uint32
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from (asr_fst[\w.]*) import", re.MULTILINE)

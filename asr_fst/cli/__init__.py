@@ -34,7 +34,8 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
         except click.BadParameter as error:
             if missing := re.search(r"'(.*)' does not exist", error.message):
-                error.message = error.message.removesuffix(".") + maker_hint(missing[1])
+                message = error.message.removesuffix(".") + maker_hint(missing[1])
+                raise click.BadParameter(message, error.ctx, error.param) from None
             raise
         except BrokenPipeError:
             raise

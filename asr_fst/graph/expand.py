@@ -9,7 +9,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
 from asr_fst.graph.hmms import Hmms
 from asr_fst.graph.views import WIDE_ARC, ListSink, array_view, emit, expand, final_cost, foresee, warm
-from asr_fst.jit import hot_kernel, implements, inline
+from asr_fst.jit import f32, hot_kernel, i32, i64, implements, inline
 
 
 class Shape(NamedTuple):
@@ -75,11 +75,11 @@ def _emit_entry(entry: _EntrySink, count: int, dst: int, ilabel: int, olabel: in
     key = dst << shape.place_bits
     if ilabel == 0:
         place = ((2 * entry.barred + 1) << shape.state_bits) - 1
-        return emit(entry.sink, count, key | place, np.int32(0), olabel, cost)
+        return emit(entry.sink, count, key | place, i32(0), olabel, cost)
     if entry.barred == 0 or shape.sound[ilabel >> 2] != entry.barred:
         key |= (ilabel >> 1) << shape.state_bits
         for index in range(len(shape.entries)):
-            transition = np.int32(1 + ilabel * len(shape.entries) + index)
+            transition = i32(1 + ilabel * len(shape.entries) + index)
             count = emit(entry.sink, count, key | shape.entries[index], transition, olabel, cost)
     return count
 
@@ -99,12 +99,12 @@ def _expand_topology(view: TopologyView, key: int, bound: float, sink: Any, coun
     slot, state, may_leave = _place(shape, key)
     ahead = key >> shape.place_bits
     if state != (1 << shape.state_bits) - 1:
-        nothing, free = np.int32(0), np.float32(0)
+        nothing, free = i32(0), f32(0)
         if may_leave and shape.blank:
-            count = emit(sink, count, ahead << shape.place_bits, np.int32(shape.first_stay), nothing, free)
+            count = emit(sink, count, ahead << shape.place_bits, i32(shape.first_stay), nothing, free)
         if slot:
             for index in range(shape.inner_offsets[state], shape.inner_offsets[state + 1]):
-                transition = np.int32(shape.first_stay + 1 + slot * len(shape.inner) + index)
+                transition = i32(shape.first_stay + 1 + slot * len(shape.inner) + index)
                 count = emit(sink, count, key - state + shape.inner[index], transition, nothing, free)
     if may_leave:
         count = expand(view.tokens, ahead, bound, _EntrySink(sink, shape, shape.sound[slot >> 1]), count)
@@ -125,7 +125,7 @@ def _warm_topology(view: TopologyView, key: int) -> None:
 def _final_topology(view: TopologyView, key: int) -> float:
     if _place(view.shape, key)[2]:
         return final_cost(view.tokens, key >> view.shape.place_bits)
-    return np.float32(np.inf)
+    return f32(np.inf)
 
 
 # A state that has been seen: `sibling` links the places before one state of the token graph.
@@ -153,8 +153,8 @@ def _write_out(
     while top >= 0:
         state = seen[top]
         top, state.number = state.number, num_states
-        key = (np.int64(state.ahead) << bits) | state.place
-        count = expand(view, key, np.float32(np.inf), ListSink(scratch), 0)
+        key = (i64(state.ahead) << bits) | state.place
+        count = expand(view, key, f32(np.inf), ListSink(scratch), 0)
         if num_arcs + count > len(arcs) or num_seen + count > len(seen):
             return 0
         for index in range(count - 1, -1, -1):

@@ -20,7 +20,7 @@ from asr_fst.graph.expand import topology_view
 from asr_fst.graph.graph import Graph, Sources
 from asr_fst.graph.lg import build_lg, sort_lexicon
 from asr_fst.graph.views import ArrayView, expand, final_cost, sorted_view
-from asr_fst.jit import implements
+from asr_fst.jit import f32, implements
 from asr_fst.lang.lang import Lang, Pronunciations
 from asr_fst.lang.lexicon import read_lexicon
 from asr_fst.lang.reserved import NOT_WORDS
@@ -72,7 +72,7 @@ def _expand_patched(view: PatchedView, state: int, bound: float, sink: Any, coun
 
 @implements(final_cost, PatchedView)
 def _final_patched(view: PatchedView, state: int) -> float:
-    return view.base.final[state] if state < len(view.base.final) else np.float32(np.inf)
+    return view.base.final[state] if state < len(view.base.final) else f32(np.inf)
 
 
 class _Vocabulary:

@@ -67,7 +67,8 @@ class Topology:
     def from_dict(cls, values: dict[str, Any]) -> "Topology":
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
         arcs = tuple((int(src), int(dst), float(weight)) for src, dst, weight in values["arcs"])
-        return cls(**values | {"arcs": arcs, "columns": tuple(map(int, values["columns"]))})
+        columns = tuple(map(int, values["columns"]))
+        return cls(str(values["name"]), arcs, columns, bool(values["blank"]), bool(values["repeat_needs_blank"]))
 
 
 def _distances(arcs: Iterable[tuple[int, ...]]) -> dict[int, int]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.fst.core import MAX_SIZE, Fst
-from asr_fst.jit import implements, kernel_over, prefetch
+from asr_fst.jit import f32, i64, implements, kernel_over, prefetch, u32
 
 WIDE_ARC = np.dtype([("dst", "<i8"), ("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4")], align=True)
 
@@ -70,11 +70,11 @@ def sorted_view(fst: Fst) -> ArrayView:
 
 @implements(expand, ArrayView)
 def _expand_array(view: ArrayView, state: int, bound: float, sink: Any, count: int) -> int:
-    for index in range(np.uint32(view.offsets[np.uint64(state)]), np.uint32(view.offsets[np.uint64(state + 1)])):
+    for index in range(u32(view.offsets[np.uint64(state)]), u32(view.offsets[np.uint64(state + 1)])):
         arc = view.arcs[index]
         if arc.cost > bound and arc.ilabel < view.first_stay:
             break
-        count = emit(sink, count, np.int64(arc.dst), arc.ilabel, arc.olabel, arc.cost)
+        count = emit(sink, count, i64(arc.dst), arc.ilabel, arc.olabel, arc.cost)
     return count
 
 
@@ -110,7 +110,7 @@ def _emit_list(sink: ListSink, count: int, dst: int, ilabel: int, olabel: int, c
 
 
 def _read_state(view: Any, state: int, arcs: np.ndarray) -> tuple[int, float]:
-    return expand(view, state, np.float32(np.inf), ListSink(arcs), 0), final_cost(view, state)
+    return expand(view, state, f32(np.inf), ListSink(arcs), 0), final_cost(view, state)
 
 
 def read_state(view: Any, state: int) -> tuple[np.ndarray, float]:

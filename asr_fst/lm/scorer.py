@@ -3,7 +3,7 @@
 import numpy as np
 
 from asr_fst.fst.core import Fst
-from asr_fst.jit import hot_kernel, inline
+from asr_fst.jit import hot_kernel, i64, inline
 
 _MAX_BACKOFFS = 64  # ends the walk in a graph whose backoff arcs form a cycle
 
@@ -21,21 +21,21 @@ def score_word(offsets: np.ndarray, arcs: np.ndarray, state: int, word: int) -> 
 
     For a word that G lacks, the state after it is -1, and the cost is that of backing off to the last state.
     """
-    cost, at = 0.0, np.int64(state)
+    cost, at = 0.0, i64(state)
     for _ in range(_MAX_BACKOFFS):
         low, high = offsets[at], offsets[at + 1]
         while low < high:
-            middle = (np.int64(low) + high) >> 1
+            middle = (i64(low) + high) >> 1
             if arcs[middle].ilabel < word:
                 low = middle + 1
             else:
                 high = middle
         if word > 0 and low < offsets[at + 1] and arcs[low].ilabel == word:
-            return cost + arcs[low].cost, np.int64(arcs[low].dst), at
+            return cost + arcs[low].cost, i64(arcs[low].dst), at
         index = _backoff(offsets, arcs, at)
         if index < 0:
             break
-        cost, at = cost + arcs[index].cost, np.int64(arcs[index].dst)
+        cost, at = cost + arcs[index].cost, i64(arcs[index].dst)
     return cost, -1, at
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from asr_fst.graph.labels import BEGINS, ENDS
 from asr_fst.graph.views import emit, expand, final_cost, foresee, warm
-from asr_fst.jit import hot_kernel, implements, inline
+from asr_fst.jit import f32, hot_kernel, i64, implements, inline, u32
 
 TOKEN = np.dtype(
     [
@@ -80,7 +80,7 @@ STATUS = np.dtype(
 DONE, FULL, COLLECT, NOT_A_NUMBER = range(4)
 _MAX_ROUNDS = 256  # of epsilon arcs in a row
 _BATCH = 64  # tokens between updates of the running cutoff
-_FAR = np.float32(1e30)
+_FAR = f32(1e30)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -115,8 +115,8 @@ class _Offer(NamedTuple):
 
 @implements(emit, _Offer)
 def _emit_offer(offer: _Offer, count: int, dst: int, ilabel: int, olabel: int, cost: float) -> int:
-    row = offer.transitions[np.uint32(ilabel)]
-    total = offer.cost + offer.lm_weight * cost + (row.cost + offer.prices[np.uint32(row.column)])
+    row = offer.transitions[u32(ilabel)]
+    total = offer.cost + offer.lm_weight * cost + (row.cost + offer.prices[u32(row.column)])
     # Written whether or not it is kept, since that branch is unpredictable.
     new = offer.candidates[np.uint64(min(count, len(offer.candidates) - 1))]
     new.state, new.token, new.ilabel, new.olabel, new.lm, new.cost = dst, offer.token, ilabel, olabel, cost, total
@@ -142,8 +142,8 @@ def _add_node(w: Workspace, token: Any, offset: float, word: int, begin: int, sp
 @inline
 def _follow(w: Workspace, candidate: Any, token: Any, best: float) -> None:
     """Makes `token` the result of a candidate."""
-    status, source = w.status[0], w.tokens[np.uint32(candidate.token)]
-    flags, word = w.transitions[np.uint32(candidate.ilabel)].flags, w.outputs[np.uint32(candidate.olabel)].word
+    status, source = w.status[0], w.tokens[u32(candidate.token)]
+    flags, word = w.transitions[u32(candidate.ilabel)].flags, w.outputs[u32(candidate.olabel)].word
     token.state, token.cost, token.lm = candidate.state, candidate.cost - best, source.lm + candidate.lm
     token.history, token.node, token.end = source.history, source.node, source.end
     if word | (flags & BEGINS):
@@ -162,9 +162,9 @@ def _cap(w: Workspace, candidates: np.ndarray, count: int, best: float) -> int:
     for index in range(count):
         w.costs[index] = candidates[w.slots[w.taken[index]]].cost
         high = max(high, w.costs[index])
-    low, below = np.float32(best - 1), 0
+    low, below = f32(best - 1), 0
     for _ in range(16):
-        middle, within = np.float32((low + high) / 2), 0
+        middle, within = f32((low + high) / 2), 0
         for index in range(count):
             within += w.costs[np.uint64(index)] <= middle
         if within > status.max_active:
@@ -198,7 +198,7 @@ def _settle(w: Workspace, candidates: np.ndarray, count: int, best: float, cutof
         if candidate.cost > cutoff:
             continue
         slot = (np.uint64(candidate.state) * _MIX) >> np.uint64(64 - bits)
-        while w.slots[slot] >= 0 and candidates[np.uint32(w.slots[slot])].state != candidate.state:
+        while w.slots[slot] >= 0 and candidates[u32(w.slots[slot])].state != candidate.state:
             slot = (slot + np.uint64(1)) & mask
         candidate.slot = slot
         if w.slots[slot] < 0:
@@ -206,14 +206,14 @@ def _settle(w: Workspace, candidates: np.ndarray, count: int, best: float, cutof
             size += 1
         else:
             merged = True
-            if candidate.cost < candidates[np.uint32(w.slots[slot])].cost:
+            if candidate.cost < candidates[u32(w.slots[slot])].cost:
                 w.slots[slot] = index
     if cap and size > status.max_active:
         size = _cap(w, candidates, size, best)
-    least = np.float32(np.inf)
+    least = f32(np.inf)
     for index in range(size):
-        slot = np.uint32(w.taken[np.uint64(index)])
-        winner = candidates[np.uint32(w.slots[slot])]
+        slot = u32(w.taken[np.uint64(index)])
+        winner = candidates[u32(w.slots[slot])]
         _follow(w, winner, w.tokens[np.uint64(first + index)], best)
         if cap and winner.cost < least:
             least, status.best = winner.cost, first + index
@@ -222,9 +222,9 @@ def _settle(w: Workspace, candidates: np.ndarray, count: int, best: float, cutof
         rival = w.tokens[first + size]
         for index in range(count):
             loser = candidates[np.uint64(index)]
-            if loser.cost > cutoff or w.slots[np.uint32(loser.slot)] < 0:
+            if loser.cost > cutoff or w.slots[u32(loser.slot)] < 0:
                 continue
-            token = w.tokens[np.uint32(w.slots[np.uint32(loser.slot)])]
+            token = w.tokens[u32(w.slots[u32(loser.slot)])]
             behind = loser.cost - best - token.cost
             if behind <= status.lattice_beam:
                 nodes = status.nodes
@@ -234,7 +234,7 @@ def _settle(w: Workspace, candidates: np.ndarray, count: int, best: float, cutof
                     continue
                 _add_node(w, rival, status.offset + best, 0, -1, 0, -1)
                 _add_node(w, token, status.offset + best, 0, -1, 0, rival.node)
-                token.history = _mix(_mix(token.history, rival.history + np.uint64(1)), np.int64(behind * 1024))
+                token.history = _mix(_mix(token.history, rival.history + np.uint64(1)), i64(behind * 1024))
     return size
 
 
@@ -252,14 +252,14 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
     """
     status = w.status[0]
     look_ahead, lm_weight, margin = w.prices[len(w.prices) - 1], status.lm_weight, beam - status.least_output
-    leader, per_lm = w.tokens[status.best], np.float32(1) / lm_weight
+    leader, per_lm = w.tokens[status.best], f32(1) / lm_weight
     # The best token goes first, to seed the cutoff.
     w.tokens[len(w.tokens) - 1] = leader
     w.tokens[status.best] = w.tokens[status.first]
     w.tokens[status.first] = w.tokens[len(w.tokens) - 1]
     status.best = status.first
     at, end, stop, count, detours, rounds = status.first, status.first + status.count, status.first + 1, 0, 0, 0
-    best = np.float32(np.inf)
+    best = f32(np.inf)
     for index in range(at, end):
         warm(view, w.tokens[np.uint64(index)].state)
     while at < end:
@@ -272,7 +272,7 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
             return -1, end, best
         for index in range(seen, count):
             candidate = w.candidates[np.uint64(index)]
-            candidate.cost += w.outputs[np.uint32(candidate.olabel)].cost
+            candidate.cost += w.outputs[u32(candidate.olabel)].cost
             if candidate.ilabel == 0:
                 w.detours[detours] = candidate
                 w.detours[detours].cost = (
@@ -286,7 +286,7 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
             if not _has_room(w, detours, end - status.first):
                 return -1, end, best
             cutoff = min(best + margin - look_ahead, _FAR)
-            end += _settle(w, w.detours, detours, np.float32(0), cutoff, end, False)
+            end += _settle(w, w.detours, detours, f32(0), cutoff, end, False)
             for index in range(stop, end):
                 warm(view, w.tokens[np.uint64(index)].state)
             detours, rounds = 0, rounds + 1
@@ -298,7 +298,7 @@ def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
 def _offer_ends(view: Any, w: Workspace, end: int) -> tuple[int, float]:
     """Makes candidates for one last state: of the final tokens or, if there are none, of all that read a frame."""
     status = w.status[0]
-    count, best = 0, np.float32(np.inf)
+    count, best = 0, f32(np.inf)
     for attempt in range(2):
         for index in range(status.first, status.first + status.count if attempt else end):
             token, new = w.tokens[index], w.candidates[count]
@@ -316,7 +316,7 @@ def _offer_ends(view: Any, w: Workspace, end: int) -> tuple[int, float]:
 @inline
 def _set_prices(w: Workspace, log_probs: np.ndarray, frame: int) -> bool:
     """Returns whether the frame is free of NaN and plus infinity."""
-    look_ahead, sound = np.float32(np.inf), True
+    look_ahead, sound = f32(np.inf), True
     for column in range(len(w.entry_costs)):
         price = w.prices[np.uint64(column)] = -log_probs[np.uint64(frame), np.uint64(column)]
         look_ahead = min(look_ahead, price + w.entry_costs[np.uint64(column)])
@@ -353,7 +353,7 @@ def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> in
             size = _settle(w, w.candidates, count, best, _FAR if last else min(best + beam, _FAR), other, True)
             if last or size >= status.min_active or attempt == 3:
                 break
-            status.nodes, status.best, beam = nodes, leader, np.float32(2) * beam
+            status.nodes, status.best, beam = nodes, leader, f32(2) * beam
         if size:
             status.first, status.count = other, size
             status.offset += best

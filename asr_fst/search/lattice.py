@@ -169,8 +169,8 @@ class Lattice:
         arcs = fst.arcs[path]
         named, symbols = path[arcs["olabel"] != 0], self.words.symbols
         words = [symbols[label] for label in fst.olabel[named].tolist()]
-        times = (fst.attrs[name][named].tolist() for name in ("start", "end"))
-        return Hypothesis(words, *times, cost=float(arcs["cost"].sum(dtype=np.float64)), complete=self.complete)
+        starts, ends = (fst.attrs[name][named].tolist() for name in ("start", "end"))
+        return Hypothesis(words, starts, ends, float(arcs["cost"].sum(dtype=np.float64)), self.complete)
 
 
 def path_costs(attrs: Mapping[str, np.ndarray], arcs: np.ndarray, lm_weight: float, word_penalty: float) -> np.ndarray:
