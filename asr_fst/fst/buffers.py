@@ -4,8 +4,6 @@ Such a kernel allocates nothing. When an array is too small it returns that arra
 anything for the state in hand; its caller grows the array and calls it again.
 """
 
-from typing import Any
-
 import numpy as np
 
 from asr_fst.errors import InputError
@@ -13,9 +11,6 @@ from asr_fst.fst.core import MAX_SIZE
 from asr_fst.jit import hot_kernel, inline
 
 DONE, MORE_ARCS, MORE_STATES, MORE_TABLE, MORE_PARTS, MORE_POOL, MORE_SCRATCH = range(7)
-
-# Widens an integer in a kernel, so that its helpers are compiled for one type. To mypy the result is an int.
-wide: Any = np.int64
 
 
 def grown(array: np.ndarray) -> np.ndarray:

@@ -6,11 +6,11 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive
-from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_STATES, MORE_TABLE, first_table, grown, grown_table, slot_of, wide
+from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_STATES, MORE_TABLE, first_table, grown, grown_table, slot_of
 from asr_fst.fst.core import ARC, EMPTY, Fst
 from asr_fst.fst.order import live_states, select, sorted_arcs
 from asr_fst.fst.rational import shared_symbols
-from asr_fst.jit import hot_kernel, inline
+from asr_fst.jit import hot_kernel, i64, inline
 
 _ILABEL, _OLABEL = 0, 1  # places among an arc's four words
 
@@ -71,10 +71,10 @@ def _compose(
     says that b has moved. `counts` holds the states done, the states found and the entries of the table.
     """
     while counts[0] < counts[1]:
-        key, first = keys[counts[0]], wide(offsets[counts[0]])
+        key, first = keys[counts[0]], i64(offsets[counts[0]])
         a_state, b_state = key >> 32, (key & 0xFFFFFFFF) >> 1
-        a_start, a_end = wide(a_offsets[a_state]), wide(a_offsets[a_state + 1])
-        b_start, b_end = wide(b_offsets[b_state]), wide(b_offsets[b_state + 1])
+        a_start, a_end = i64(a_offsets[a_state]), i64(a_offsets[a_state + 1])
+        b_start, b_end = i64(b_offsets[b_state]), i64(b_offsets[b_state + 1])
         b_real = 0
         a_real = _first_at_least(a_words, _OLABEL, a_start, a_end, 1)
         if a_real == a_end and a_final[a_state] == np.inf:  # only a's epsilons lead anywhere

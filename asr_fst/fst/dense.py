@@ -8,12 +8,12 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, derive
-from asr_fst.fst.buffers import grown, wide
+from asr_fst.fst.buffers import grown
 from asr_fst.fst.core import ARC, EMPTY, Fst, frozen
 from asr_fst.fst.distance import SETTLED
 from asr_fst.fst.order import select, useful_states
 from asr_fst.fst.paths import prune
-from asr_fst.jit import hot_kernel, inline
+from asr_fst.jit import hot_kernel, i64, inline
 
 # A graph state at one frame: its best cost, its first output arc, and its part in the search for epsilon paths.
 _TOKEN = np.dtype([("cost", "f8"), ("state", "i4"), ("first", "i4"), ("next", "i4"), ("depth", "i4")], align=True)
@@ -77,7 +77,7 @@ def _advance(
 
     `where` finds this frame's tokens and `spare` the next one's. With no scores, only epsilons are taken.
     """
-    count, size = last, wide(tokens[first].first)
+    count, size = last, i64(tokens[first].first)
     for index in range(first, last):
         token = tokens[index]
         token.first = size

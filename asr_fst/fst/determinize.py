@@ -23,13 +23,12 @@ from asr_fst.fst.buffers import (
     grown,
     grown_table,
     slot_of,
-    wide,
 )
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst
 from asr_fst.fst.distance import is_log, log_add
 from asr_fst.fst.order import keep_states, live_states
 from asr_fst.fst.text import label_names
-from asr_fst.jit import hot_kernel, inline
+from asr_fst.jit import hot_kernel, i64, inline
 
 _STATE, _COST, _OUTPUTS, _WEIGHTS, _HEAD = range(5)  # the words of a member, before its two lists
 _DONE, _FOUND, _PARTS, _WORK, _CLASH = range(5)  # places in `counts`
@@ -78,7 +77,7 @@ def _gather(given: _Input, out: _Output, subset: int) -> tuple[int, int]:
             move = out.moves[count]
             if arc < last:
                 real = given.arcs[arc]
-                move.key, move.weight, move.olabel = wide(real.ilabel) << 32 | real.dst, arc, real.olabel
+                move.key, move.weight, move.olabel = i64(real.ilabel) << 32 | real.dst, arc, real.olabel
             else:
                 move.key, move.weight, move.olabel = -1 << 32 | len(given.offsets) - 2, len(given.arcs) + state, 0
             move.member, move.cost = member, np.float64(out.owed[member + _COST]) + given.weights[move.weight]
@@ -143,7 +142,7 @@ def _merge(given: _Input, out: _Output, count: int) -> int:
 def _word(out: _Output, member: int, index: int) -> int:
     """A word of a member, as it is hashed and compared."""
     if index == _COST:
-        return wide(np.float64(out.owed[member + _COST]) * _STEPS + 0.5)
+        return i64(np.float64(out.owed[member + _COST]) * _STEPS + 0.5)
     return out.pool[member + index]
 
 
@@ -213,7 +212,7 @@ def _emit(given: _Input, out: _Output, subset: int, first: int, last: int) -> No
         return
     arc, out.origin[owner] = out.arcs[owner], out.moves[best].weight if label >= 0 else -1
     arc.ilabel, arc.olabel, arc.cost = label if label > 0 else 0, olabel, cost
-    arc.dst = _target(given, out, first, last, cost, wide(olabel != 0), weights)
+    arc.dst = _target(given, out, first, last, cost, i64(olabel != 0), weights)
     out.offsets[subset + 1] += 1
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive, needs_map
-from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_PARTS, grown, wide
+from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_PARTS, grown
 from asr_fst.fst.core import ARC, Fst
 from asr_fst.fst.distance import SETTLED, is_log, log_add
 from asr_fst.fst.order import select, useful_states
-from asr_fst.jit import hot_kernel, inline
+from asr_fst.jit import hot_kernel, i64, inline
 
 # What becomes of several epsilon paths between two states: the best stays, they are summed, or each stays.
 _BEST, _SUM, _EACH = range(3)
@@ -92,7 +92,7 @@ def _remove(
         reached = _close(offsets, arcs, state, mode, nodes, where, queue) if entered[state] else 0
         if reached == _DIVERGES:
             return _DIVERGES
-        count, written, total, best = wide(new_offsets[state]), counts[1], np.inf, -1
+        count, written, total, best = i64(new_offsets[state]), counts[1], np.inf, -1
         for index in range(reached):
             cost = nodes[index].cost + final[nodes[index].state]
             if mode != _BEST:

@@ -8,13 +8,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.buffers import wide
 from asr_fst.fst.core import ARC, EMPTY, MAX_SIZE, Fst, frozen, offsets_of
 from asr_fst.fst.mapped import mapped_bytes
 from asr_fst.fst.order import select
 from asr_fst.fst.symbols import SymbolTable, plausible_ids
 from asr_fst.fst.text import from_text, to_text
-from asr_fst.jit import hot_kernel
+from asr_fst.jit import hot_kernel, i64
 from asr_fst.jobs.outputs import whole_file
 from asr_fst.textio import read_text
 
@@ -63,7 +62,7 @@ def _unpack_vector(body: np.ndarray, offsets: np.ndarray, arcs: np.ndarray, fina
     position = state = written = 0
     offsets[0] = 0
     while state < len(final) and position + 3 <= len(body):
-        size = 4 * wide(body[position + 1])
+        size = 4 * i64(body[position + 1])
         if size < 0 or body[position + 2] != 0 or position + 3 + size > len(body) or written + size > len(arcs):
             return -1
         final[state] = body[position]
@@ -81,7 +80,7 @@ def _pack_vector(offsets: np.ndarray, arcs: np.ndarray, final: np.ndarray, body:
     for state in range(len(final)):
         count = offsets[state + 1] - offsets[state]
         body[position], body[position + 1], body[position + 2] = final[state], count, 0
-        source, target = arcs[4 * wide(offsets[state]) :], body[position + 3 :]
+        source, target = arcs[4 * i64(offsets[state]) :], body[position + 3 :]
         for index in range(4 * count):
             target[index] = source[index]
         position += 3 + 4 * count
