@@ -93,7 +93,7 @@ class DataDir:
         """Equal data gives equal bytes, so that later stages see that nothing changed."""
         if not len(self):
             raise InputError("no utterance is left to write here", folder)
-        if other := sorted(path.name for path in Path(folder).glob("*") if path.name not in _FILES):
+        if other := sorted(path.name for path in Path(folder).glob("[!.]*") if path.name not in _FILES):
             raise InputError(f"this folder holds other files, such as {other[0]}; name another folder", folder)
         tables = {
             "text": {s.id: s.text for s in self.supervisions},

@@ -68,7 +68,7 @@ def test_silence_and_no_frames(prepared, cli):
     cli("rescore", "OUT", "lm.arpa", "OUT2")
     assert text("OUT") == text("OUT2") == {"a_zero": "", "b_speech": "WE GO UP", "c_silent": "", "d_one": ""}
     assert [line.split()[0] for line in Path("OUT/ctm").read_text().splitlines()] == ["b_speech"] * 3
-    assert "25.00%" in cli("score", "ref.txt", "OUT/text")
+    assert "%WER 25.00 [ 1 / 4, 0 ins, 1 del, 0 sub ]" in cli("score", "ref.txt", "OUT/text")
 
 
 @pytest.mark.parametrize("folder", ["OUT", "OUT2"])
