@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.fst.core import MAX_SIZE, Fst
-from asr_fst.jit import f32, i64, implements, kernel_over, prefetch, u32
+from asr_fst.jit import i64, implements, prefetch, u32
 
 WIDE_ARC = np.dtype([("dst", "<i8"), ("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4")], align=True)
 
@@ -107,14 +107,3 @@ def _emit_list(sink: ListSink, count: int, dst: int, ilabel: int, olabel: int, c
         arc = sink.arcs[count]
         arc.dst, arc.ilabel, arc.olabel, arc.cost = dst, ilabel, olabel, cost
     return count + 1
-
-
-def _read_state(view: Any, state: int, arcs: np.ndarray) -> tuple[int, float]:
-    return expand(view, state, f32(np.inf), ListSink(arcs), 0), final_cost(view, state)
-
-
-def read_state(view: Any, state: int) -> tuple[np.ndarray, float]:
-    """The arcs and the final cost of one state of any view."""
-    read = kernel_over(_read_state, view)
-    arcs = np.empty(read(view, state, np.empty(0, WIDE_ARC))[0], WIDE_ARC)
-    return arcs, read(view, state, arcs)[1]

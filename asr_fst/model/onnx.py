@@ -17,7 +17,7 @@ INPUTS, OUTPUTS = ("features", "lengths"), ("log_probs", "log_probs_lengths")
 
 def require_packages(*names: str) -> None:
     if missing := [name for name in names if not importlib.util.find_spec(name)]:
-        raise InputError(f"this needs {' and '.join(missing)}: pip install 'asr-fst[onnx]'")
+        raise InputError(f"this needs {' and '.join(missing)}: pip install {' '.join(missing)}")
 
 
 def open_session(path: Path) -> Any:
