@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import io
 import os
 import shlex
 import shutil
@@ -59,7 +58,7 @@ def interfaces(work: Path, name: str, arguments: list[str]) -> list[float]:
             shutil.rmtree(work / "exp/model")
 
     def call() -> None:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        with open(os.devnull, "w") as sink, contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
             asr_fst([name, *arguments], standalone_mode=False)
 
     ways = (
