@@ -1,3 +1,3 @@
-from asr_fst.cli import main
+from asr_fst.cli import run
 
-main(prog_name="asr-fst")
+run()

@@ -1,6 +1,8 @@
 """The `asr-fst` command. Each public module here is one subcommand, and has a click `command`."""
 
+import atexit
 import errno
+import gc
 import importlib
 import logging
 import pkgutil
@@ -62,6 +64,13 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
+def run(*first_arguments: str) -> None:
+    """The program. Collecting garbage as often as Python does, and again at exit, is a third of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main([*first_arguments, *sys.argv[1:]], prog_name="asr-fst")
+
+
 def run_script(script: str) -> None:
     """Runs the subcommand that a stage script is named after."""
-    main([Path(script).stem.replace("_", "-"), *sys.argv[1:]], prog_name="asr-fst")
+    run(Path(script).stem.replace("_", "-"))

@@ -50,7 +50,12 @@ def command(
     several processes, run `torchrun --nproc-per-node N -m asr_fst train ...`.
     """
     settings = make_settings(config, **{name: value for name, value in changes.items() if value is not None})
+    from asr_fst.model.inputs import Inputs
+
+    shape, inputs = get_topology(topology), Inputs(lang, feats, dev)
+    if check:
+        inputs.examples(inputs.first_info(shape, *settings))
+        return
     from asr_fst.model.training import train_model
 
-    others: dict[str, Any] = {"dev_dir": dev, "checkpoint_seconds": checkpoint_seconds, "check_only": check}
-    train_model(lang, feats, model, get_topology(topology), *settings, **others)
+    train_model(inputs, model, shape, *settings, checkpoint_seconds)

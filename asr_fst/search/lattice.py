@@ -13,6 +13,7 @@ from asr_fst.fst.distance import arc_posteriors
 from asr_fst.fst.paths import best_arcs, nbest, prune, shortest_path
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.search.hypothesis import Hypothesis
+from asr_fst.search.oracle import oracle_errors
 
 _ATTRS = {"acoustic": np.float32, "lm": np.float32, "spelling": np.float32, "start": np.int32, "end": np.int32}
 
@@ -119,19 +120,7 @@ class Lattice:
 
     def oracle_errors(self, reference: Sequence[str]) -> int:
         """The fewest word errors of any path."""
-        fst, steps = self.fst, np.arange(len(reference) + 1)
-        wanted = np.array([self.words.ids.get(word, -1) for word in reference])
-        rows = {0: steps}  # for each state, the fewest errors against each prefix of the reference
-        for state in range(fst.num_states - 1):
-            if (row := rows.pop(state, None)) is None:
-                continue
-            row = np.minimum.accumulate(row - steps) + steps
-            for word, _, _, dst in fst.arcs[fst.offsets[state] : fst.offsets[state + 1]].tolist():
-                after = row + bool(word)
-                if word:
-                    np.minimum(after[1:], row[:-1] + (wanted != word), out=after[1:])
-                rows[dst] = np.minimum(rows[dst], after) if dst in rows else after
-        return int((rows.get(fst.num_states - 1, steps) + steps[::-1]).min())
+        return oracle_errors(self.fst, [self.words.ids.get(word, -1) for word in reference])
 
     @cached_property
     def _word_posteriors(self) -> tuple[np.ndarray, np.ndarray]:
