@@ -15,10 +15,11 @@ from asr_fst.fst.core import EPSILON, Fst
 from asr_fst.fst.openfst import MAGIC, read_openfst
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.jit import cache_dir
+from asr_fst.jobs.fingerprints import Fingerprints
 from asr_fst.lang.reserved import BACKOFF, BOS, EOS, EPS, find_unknown
 from asr_fst.lm.acceptor import backoff_acceptor, deterministic_grammar, without_sentence_marks
 from asr_fst.lm.convert import backoff_label, match_words, ngram_fst, own_words
-from asr_fst.lm.g_file import check_words, file_digest, words_digest
+from asr_fst.lm.g_file import check_words, words_digest
 from asr_fst.lm.phrases import read_phrases
 from asr_fst.store import load_arrays, save_arrays
 
@@ -88,7 +89,9 @@ def log_notes(path: str | Path, notes: Iterable[str]) -> None:
 
 def _load_arpa(path: str | Path, words: SymbolTable | None) -> tuple[Fst, SymbolTable]:
     """Converts the model once; later it is memory-mapped from the cache."""
-    cached = cache_dir() / "lm" / f"{file_digest(path)[:32]}-{words_digest(words)[:16] if words else 'all'}.bin"
+    hashes = Fingerprints(cache_dir() / "lm" / "fingerprints.json")
+    cached = cache_dir() / "lm" / f"{hashes.of(Path(path))}-{words_digest(words)[:16] if words else 'all'}.bin"
+    hashes.save()
     try:
         meta, arrays = load_arrays(cached, "lm", VERSION)
         words = words or SymbolTable.from_array(arrays["words"])
