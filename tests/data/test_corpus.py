@@ -77,7 +77,7 @@ def test_subset_split_combine_and_fix(corpus, cli):
     for options, lengths in (([], [6, 9, 6, 9]), (["--per-utt"], [8, 8, 7, 7])):
         cli("split-data-dir", "all", 4, "parts", *options)
         assert [len(ids(f"parts/{index}")) for index in (1, 2, 3, 4)] == lengths
-        cli("combine-data-dirs", "joined", "few", *Path("parts").iterdir())
+        cli("combine-data-dirs", "joined", "few", *Path("parts").glob("[!.]*"))
         assert all(path.read_bytes() == Path("joined", path.name).read_bytes() for path in Path("all").iterdir())
     Path("all/text").write_text("s9-3 edited\nstranger x\n")
     assert "s0-1 has no transcript" in cli("validate-data-dir", "all", fails=True)
