@@ -16,8 +16,8 @@ from asr_fst.graph.graph import VERSION, Graph
 from asr_fst.graph.topology import Topology, get_topology
 from asr_fst.graph.units import HMMS_FILE, MODEL_FILE, TREE_FILE
 from asr_fst.jit import cache_dir as default_cache_dir
+from asr_fst.jobs.fingerprints import file_digest
 from asr_fst.lang.lang import SETTINGS
-from asr_fst.lm.g_file import file_digest
 
 _LANG_FILES = ("tokens.txt", "words.txt", "lexicon.txt", "bpe.model", SETTINGS)
 

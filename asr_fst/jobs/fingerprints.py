@@ -16,6 +16,14 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
+def file_digest(path: str | Path) -> str:
+    hasher = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
 def _stamp(path: str | Path) -> list[int]:
     try:
         status = os.stat(path)
@@ -67,11 +75,7 @@ class Fingerprints:
         status, name = path.stat(), os.path.abspath(path)
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
         if self.known.get(name, [None])[0] != stamp:
-            hasher = hashlib.sha256()
-            with path.open("rb") as file:
-                while block := file.read(1 << 20):
-                    hasher.update(block)
-            self.known[name] = [stamp, hasher.hexdigest()[:16]]
+            self.known[name] = [stamp, file_digest(path)[:16]]
             self.grown = True
         return str(self.known[name][1])
 

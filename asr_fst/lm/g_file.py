@@ -8,17 +8,10 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.openfst import write_openfst
 from asr_fst.fst.symbols import SymbolTable
+from asr_fst.jobs.fingerprints import file_digest
 from asr_fst.jobs.outputs import whole_file
 
 VERSION = 1
-
-
-def file_digest(path: str | Path) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def words_digest(words: SymbolTable, size: int | None = None) -> str:
