@@ -1,11 +1,6 @@
 """Arguments and options of the commands that read corpora."""
 
-from pathlib import Path
-
 import click
-
-SOURCE = click.Path(exists=True, path_type=Path)
-OUT = click.Path(path_type=Path)
 
 run_commands_option = click.option(
     "--run-commands", is_flag=True, help="Run the shell commands that wav.scp or a manifest gives in place of files."

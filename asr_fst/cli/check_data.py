@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
-_INPUT = click.Path(exists=True, path_type=Path)
+from asr_fst.cli._options import INPUT
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.argument("lang", type=_INPUT)
-@click.argument("feats", type=_INPUT)
+@click.argument("lang", type=INPUT)
+@click.argument("feats", type=INPUT)
 @click.argument("train_options", metavar="[OPTIONS OF train]", nargs=-1, type=click.UNPROCESSED)
-@click.option("--data", "data_dirs", type=_INPUT, multiple=True, help="A data dir whose hours and words are reported.")
-@click.option("--lm", "lms", type=_INPUT, multiple=True, help="An ARPA file or G.fst to look the words up in.")
+@click.option("--data", "data_dirs", type=INPUT, multiple=True, help="A data dir whose hours and words are reported.")
+@click.option("--lm", "lms", type=INPUT, multiple=True, help="An ARPA file or G.fst to look the words up in.")
 def command(
     lang: Path, feats: Path, train_options: tuple[str, ...], data_dirs: tuple[Path, ...], lms: tuple[Path, ...]
 ) -> None:

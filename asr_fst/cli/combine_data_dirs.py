@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._data_options import OUT, SOURCE, run_commands_option
+from asr_fst.cli._data_options import run_commands_option
+from asr_fst.cli._options import INPUT, OUTPUT
 
 
 @click.command()
-@click.argument("out", type=OUT)
-@click.argument("sources", metavar="DATA...", type=SOURCE, nargs=-1, required=True)
+@click.argument("out", type=OUTPUT)
+@click.argument("sources", metavar="DATA...", type=INPUT, nargs=-1, required=True)
 @run_commands_option
 def command(out: Path, sources: tuple[Path, ...], run_commands: bool) -> None:
     """Make the data dir OUT from all utterances of each DATA."""

@@ -3,12 +3,13 @@ from pathlib import Path
 
 import click
 
+from asr_fst.cli._options import OUTPUT
 from asr_fst.jobs.outputs import whole_file
 
 
 @click.command()
 @click.argument("source")
-@click.argument("out", type=click.Path(path_type=Path))
+@click.argument("out", type=OUTPUT)
 def command(source: str, out: Path) -> None:
     """Copy a file, or download an http or https URL, to OUT. The copy appears whole or not at all."""
     if source.startswith(("http://", "https://")):

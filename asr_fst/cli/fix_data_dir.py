@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._data_options import OUT, SOURCE, run_commands_option
+from asr_fst.cli._data_options import run_commands_option
+from asr_fst.cli._options import INPUT, OUTPUT
 
 
 @click.command()
-@click.argument("source", metavar="DATA", type=SOURCE)
-@click.argument("out", type=OUT, required=False)
+@click.argument("source", metavar="DATA", type=INPUT)
+@click.argument("out", type=OUTPUT, required=False)
 @run_commands_option
 def command(source: Path, out: Path | None, run_commands: bool) -> None:
     """Keep the utterances of DATA that have audio, a transcript and possible times, and name the others.

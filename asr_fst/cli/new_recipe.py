@@ -3,11 +3,12 @@ from pathlib import Path
 
 import click
 
+from asr_fst.cli._options import OUTPUT
 from asr_fst.jobs.recipes import new_recipe
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR", type=OUTPUT)
 @click.option("--from", "name", default="template", help="The recipe to copy: a name in egs/, or a folder.")
 def command(folder: Path, name: str) -> None:
     """Make a recipe in DIR, which may be anywhere. Its config.sh lists every setting.

@@ -3,16 +3,17 @@ from pathlib import Path
 import click
 
 from asr_fst.cli._data_options import run_commands_option, skip_bad_option
+from asr_fst.cli._options import INPUT, OUTPUT
 from asr_fst.errors import InputError
 from asr_fst.jobs.outputs import whole_dir
 
 
 @click.command()
-@click.argument("data", type=click.Path(path_type=Path))
-@click.option("--corpus", type=click.Path(exists=True, path_type=Path), help="The corpus's folder or file.")
-@click.option("--script", type=click.Path(exists=True, path_type=Path), help="A recipe's prepare.py, which reads it.")
+@click.argument("data", type=OUTPUT)
+@click.option("--corpus", type=INPUT, help="The corpus's folder or file.")
+@click.option("--script", type=INPUT, help="A recipe's prepare.py, which reads it.")
 @click.option("--url", help="A tar archive to download when there is no --corpus.")
-@click.option("--downloads", type=click.Path(path_type=Path), default="download", help="Where downloads are kept.")
+@click.option("--downloads", type=OUTPUT, default="download", help="Where downloads are kept.")
 @click.option(
     "--held-out",
     type=click.FloatRange(0, 0.4, min_open=True),

@@ -3,11 +3,12 @@ from pathlib import Path
 import click
 
 from asr_fst.cli._data_options import run_commands_option, skip_bad_option
+from asr_fst.cli._options import INPUT, OUTPUT
 
 
 @click.command()
-@click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.argument("out", type=click.Path(path_type=Path))
+@click.argument("source", type=INPUT)
+@click.argument("out", type=OUTPUT)
 @run_commands_option
 @skip_bad_option
 def command(source: Path, out: Path, run_commands: bool, skip_bad: bool) -> None:

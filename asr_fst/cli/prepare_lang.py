@@ -4,11 +4,13 @@ from pathlib import Path
 
 import click
 
+from asr_fst.cli._options import OUTPUT
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("folder", metavar="LANG", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="LANG", type=OUTPUT)
 @click.option("--lexicon", type=FILE, help="Lines of `word [probability] token ...`.")
 @click.option("--case", type=click.Choice(["upper", "lower"]), help="Turn the words of --lexicon to this case.")
 @click.option("--text", "texts", type=FILE, multiple=True, help="A plain text or word list, whose words are spelled.")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-_TEXT = click.Path(exists=True, path_type=Path)
+from asr_fst.cli._options import INPUT
 
 
 @click.command()
-@click.argument("ref", type=_TEXT)
-@click.argument("hyp", type=_TEXT)
+@click.argument("ref", type=INPUT)
+@click.argument("hyp", type=INPUT)
 @click.option(
     "--unit",
     type=click.Choice(["word", "char"]),
@@ -18,9 +18,9 @@ _TEXT = click.Path(exists=True, path_type=Path)
 )
 @click.option("--ignore-case", is_flag=True, help="Count words that differ only in case as right.")
 @click.option("--by-speaker", is_flag=True, help="Add a table of the speakers in the utt2spk beside REF.")
-@click.option("--utt2spk", type=_TEXT, help="Add that table, for the speakers in this file.")
+@click.option("--utt2spk", type=INPUT, help="Add that table, for the speakers in this file.")
 @click.option("--aligned", is_flag=True, help="Show each utterance that has errors, aligned; the worst come first.")
-@click.option("--compare", metavar="HYP2", type=_TEXT, help="Test whether a second system differs significantly.")
+@click.option("--compare", metavar="HYP2", type=INPUT, help="Test whether a second system differs significantly.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def command(
     ref: Path,

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._data_options import OUT, SOURCE, run_commands_option
+from asr_fst.cli._data_options import run_commands_option
+from asr_fst.cli._options import INPUT, OUTPUT
 
 
 @click.command()
-@click.argument("source", metavar="DATA", type=SOURCE)
+@click.argument("source", metavar="DATA", type=INPUT)
 @click.argument("count", metavar="N", type=click.IntRange(1))
-@click.argument("out", type=OUT)
+@click.argument("out", type=OUTPUT)
 @click.option("--per-utt", is_flag=True, help="Make equal parts, even if that divides a speaker.")
 @run_commands_option
 def command(source: Path, count: int, out: Path, per_utt: bool, run_commands: bool) -> None:

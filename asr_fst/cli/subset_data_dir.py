@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._data_options import OUT, SOURCE, run_commands_option
+from asr_fst.cli._data_options import run_commands_option
+from asr_fst.cli._options import INPUT, OUTPUT
 
 
 @click.command()
-@click.argument("source", metavar="DATA", type=SOURCE)
-@click.argument("out", type=OUT)
+@click.argument("source", metavar="DATA", type=INPUT)
+@click.argument("out", type=OUTPUT)
 @click.option("--count", type=click.IntRange(1), help="Take this many utterances.")
 @click.option(
     "--pick",
@@ -16,8 +17,8 @@ from asr_fst.cli._data_options import OUT, SOURCE, run_commands_option
     default="spread",
     help="Which ones.",
 )
-@click.option("--utt-list", type=SOURCE, help="Take the utterances whose ids start the lines of this file.")
-@click.option("--spk-list", type=SOURCE, help="Take the speakers whose ids start the lines of this file.")
+@click.option("--utt-list", type=INPUT, help="Take the utterances whose ids start the lines of this file.")
+@click.option("--spk-list", type=INPUT, help="Take the speakers whose ids start the lines of this file.")
 @run_commands_option
 def command(
     source: Path,

@@ -2,11 +2,12 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._data_options import SOURCE, run_commands_option
+from asr_fst.cli._data_options import run_commands_option
+from asr_fst.cli._options import INPUT
 
 
 @click.command()
-@click.argument("source", metavar="DATA", type=SOURCE)
+@click.argument("source", metavar="DATA", type=INPUT)
 @click.option("--read-audio", is_flag=True, help="Also decode every recording, which finds cut and damaged files.")
 @run_commands_option
 def command(source: Path, read_audio: bool, run_commands: bool) -> None:
