@@ -1,7 +1,9 @@
 """Files of each format version still open. The folders here were written by that version: never write them again."""
 
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 V1 = Path(__file__).parent / "v1"
@@ -23,3 +25,21 @@ def test_a_lang_dir_and_lattices_of_version_1(cli, tmp_path):
     cli("decode", tmp_path / "graph", V1 / "emissions.npz", tmp_path / "decoded")
     cli("rescore", V1 / "decoded", V1 / "lm.arpa", tmp_path / "rescored")
     assert times(tmp_path / "decoded") == times(tmp_path / "rescored") == CTM
+
+
+def test_features_and_a_model_of_version_1(cli, tmp_path):
+    cli("compute-emissions", V1 / "model", V1 / "features", tmp_path / "new.npz")
+    new, old = np.load(tmp_path / "new.npz"), np.load(V1 / "model-emissions.npz")
+    assert sorted(new) == ["a", "b"]
+    for name in new:
+        np.testing.assert_allclose(new[name], old[name], atol=0.01)
+    cli("compile-hlg", V1 / "lang", V1 / "lm.arpa", tmp_path / "graph", "--model", V1 / "model")
+
+
+def test_training_goes_on_from_a_checkpoint_of_version_1(cli, tmp_path):
+    shutil.copy(V1 / "checkpoint.pt", tmp_path)
+    options = "--width 8 --layers 1 --front-channels 2 --kernel 3 --epochs 4 --precision float32 --transitions learned"
+    assert "resuming after 1 epochs and 1 steps" in cli(
+        "train", V1 / "lang", V1 / "features", tmp_path, *options.split()
+    )
+    assert (tmp_path / "model.json").exists()
