@@ -162,7 +162,7 @@ def test_baum_welch_finds_durations_and_priors_smooth_them():
     counts = forward_backward(GraphBatch.expand([chain([1, 2])], hmms), emissions, np.array([5]), True)[2]
     loop = hmms.topology.arcs.index((0, 0, 1.0))
     for prior, strength, expected in [
-        ("additive", 0, [3 / 4, 0, 1 / 2]),
+        ("additive", 0, [3 / 4, 1 / 101, 1 / 2]),
         ("additive", 1, [4 / 6, 1 / 3, 1 / 2]),
         ("dirichlet", 7, [7 / 11, 4 / 8, 4 / 7]),
     ]:
