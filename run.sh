@@ -64,6 +64,7 @@ language_model() {
   [ -z "$pretrained" ] || text=$data/lang/text.txt
   input "" "${text:-$data/train/text}"
   [ -n "$text" ] || args+=(--utterance-ids)
+  for set in ${lm_text:+$lm_exclude}; do input --exclude "$data/$set/text"; done
   [ -z "$4" ] || args+=(--prune "$4")
   heavy "lm_$1" "${reads[@]}" --in "$data/lang/words.txt" --out "$out" \
     -- "$root/local/train_lm.py" "${args[@]}" "$out" --order "$3" --lang "$data/lang"

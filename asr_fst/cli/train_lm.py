@@ -21,7 +21,21 @@ def _counts(_context: click.Context, _option: click.Parameter, value: str) -> li
 @click.option("--prune", default="0", callback=_counts, help="For each order, drop n-grams seen no more often: 0,1,1.")
 @click.option("--utterance-ids", is_flag=True, help="TEXT is a Kaldi text file: skip the first field of each line.")
 @click.option("--lang", type=INPUT, help="A lang dir, whose words all get a probability, even those not in TEXT.")
-def command(text: Path, out: Path, order: int, prune: list[int], utterance_ids: bool, lang: Path | None) -> None:
+@click.option(
+    "--exclude",
+    type=INPUT,
+    multiple=True,
+    help="A Kaldi text file, such as dev's, whose sentences are taken out of TEXT.",
+)
+def command(
+    text: Path,
+    out: Path,
+    order: int,
+    prune: list[int],
+    utterance_ids: bool,
+    lang: Path | None,
+    exclude: tuple[Path, ...],
+) -> None:
     """Estimate an n-gram model from a text with a sentence a line.
 
     Smoothing is interpolated modified Kneser-Ney. A name that ends in .gz gets a gzipped file.
@@ -30,8 +44,10 @@ def command(text: Path, out: Path, order: int, prune: list[int], utterance_ids: 
     from asr_fst.lang.lang import Lang
     from asr_fst.lm.arpa_writer import write_arpa
     from asr_fst.lm.kneser_ney import train_lm
+    from asr_fst.textio import read_transcripts
 
-    refuse_overwriting(out, text)
-    model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else ())
+    refuse_overwriting(out, text, *exclude)
+    held_out = [words for path in exclude for words in read_transcripts(path).values()]
+    model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else (), held_out)
     write_arpa(model, out)
     click.echo(f"{out}: " + ", ".join(f"{count:,} {n}-grams" for n, count in enumerate(model.counts, 1)))

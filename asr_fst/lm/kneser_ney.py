@@ -1,6 +1,7 @@
 """Estimates an interpolated modified Kneser-Ney model (Chen and Goodman, 1998), pruned by counts."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from asr_fst.lang.reserved import UNKNOWN, find_unknown, is_ordinary, warn_of_od
 from asr_fst.lm.counts import Counts, count_ngrams
 from asr_fst.lm.ngrams import MAX_ORDER, ZERO, Level, NgramModel, make_keys
 from asr_fst.lm.scan import BOS_ID, EOS_ID, Scanner
+from asr_fst.textio import read_text, split_fields
 
 _FIXED_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 
@@ -21,17 +23,20 @@ def train_lm(
     prune: Sequence[int] = (0,),
     utterance_ids: bool = False,
     vocabulary: Iterable[str] = (),
+    held_out: Iterable[Sequence[str]] = (),
 ) -> NgramModel:
     """A model of a text with a sentence a line.
 
     An n-gram is dropped if seen no more than `prune[n - 1]` times; the last value holds for higher orders.
-    Words of `vocabulary` get a probability even if the text lacks them.
+    Words of `vocabulary` get a probability even if the text lacks them. Each sentence of `held_out` takes one
+    equal line out of the text.
     """
     if not 1 <= order <= MAX_ORDER:
         raise InputError(f"the order is {order}; it must be from 1 to {MAX_ORDER}")
     if not 0 < len(prune) <= order or sorted(prune) != list(prune) or prune[0] < 0:
         raise InputError(f"--prune takes at most {order} counts from 0, none below the one before, as in 0,1,1")
-    scanner = Scanner(path)
+    unwanted = Counter(map(tuple, held_out))
+    scanner = Scanner(path, _text_without(path, unwanted, utterance_ids) if unwanted else None)
     text, words = scanner.sentences(utterance_ids), scanner.words()
     del scanner
     warn_of_odd_spaces(words, path)
@@ -44,6 +49,19 @@ def train_lm(
     required = np.array([index <= EOS_ID or word in wanted for index, word in enumerate(words)])
     limits = [*prune, *[prune[-1]] * order][:order]
     return _estimate(words, counts, limits, required)
+
+
+def _text_without(path: str | Path, unwanted: Counter[tuple[str, ...]], utterance_ids: bool) -> str:
+    """Blanks those lines, so that the others keep their numbers."""
+    lines, count = read_text(path).split("\n"), unwanted.total()
+    for index, line in enumerate(lines):
+        if unwanted[words := tuple(split_fields(line)[utterance_ids:])] and words:
+            unwanted[words] -= 1
+            lines[index] = ""
+    logging.getLogger(__name__).info(
+        "%s: left out %d of the %d held-out sentences", path, count - unwanted.total(), count
+    )
+    return "\n".join(lines)
 
 
 def _discounts(adjusted: np.ndarray, order: int) -> np.ndarray:

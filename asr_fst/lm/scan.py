@@ -165,11 +165,14 @@ def _scan_sentences(table: _Table, text: np.ndarray, skip: bool, out: np.ndarray
 
 
 class Scanner:
-    """Reads one file, and numbers its words in the order they come, after `<s>` and `</s>`."""
+    """Reads one file, and numbers its words in the order they come, after `<s>` and `</s>`.
 
-    def __init__(self, path: str | Path) -> None:
+    `text`, if given, stands for the file's content.
+    """
+
+    def __init__(self, path: str | Path, text: str | None = None) -> None:
         self.path, self.start = path, len(_PREFIX)
-        self.data = b"".join((_PREFIX, read_text(path).encode(), b"\n"))
+        self.data = b"".join((_PREFIX, (read_text(path) if text is None else text).encode(), b"\n"))
         self._text = frozen(np.frombuffer(self.data, np.uint8))
         self._grow(np.array([[0, 3], [4, 8]]), 1 << 12)
 

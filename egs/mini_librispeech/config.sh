@@ -9,6 +9,7 @@ lang_options="--case upper --unknown-token SPN" # so that cmudict works too
 epochs=28
 train_options="--config medium --subsampling 4 --batch-seconds 60 --learning-rate 0.006 --time-mask 0.05"
 held_out=0.04
+lm_exclude=dev # LibriSpeech's texts hold the training transcripts, and so dev's
 beam=14
 max_active=5000
 lattice_beam=6

@@ -23,6 +23,7 @@ lang_options=         # more options of prepare-lang
 lm=                   # an ARPA model for the first pass; by default big_lm cut to lm_order, or else estimated
 big_lm=               # an ARPA model for rescoring; by default lm, or else estimated
 lm_text=              # sentences to estimate them from; by default the training transcripts
+lm_exclude=           # sets whose transcripts are taken out of lm_text, such as dev
 lm_order=2            # the order of the first-pass model
 lm_prune=             # its count thresholds, such as 0,1
 big_lm_order=4        # the order of the rescoring model

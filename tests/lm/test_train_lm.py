@@ -124,3 +124,16 @@ def test_perplexity_is_that_of_kenlm(shared_data):
     for text in ("dev-clean.text", "test-other.text"):
         values = [perplexity(model, bench / text, utterance_ids=True).value for model in (ours, kenlm)]
         assert values[0] == pytest.approx(values[1], rel=0.005)
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_each_excluded_transcript_takes_one_equal_line_out(ids, cli, tmp_path):
+    texts = {"leaky": ["a b", "rare  word\t", "a b", "b c a", "a b c"], "clean": ["a b", "b c a", "a b c"]}
+    for name, lines in texts.items():
+        (tmp_path / name).write_text("".join(f"{f'u{k} ' * ids}{line}\r\n" for k, line in enumerate(lines)))
+    (tmp_path / "dev").write_text("\ufeffx rare word\r\ny\ta b\n\nz b c\nsilent\n")
+    options = ["--utterance-ids"] * ids
+    output = cli("train-lm", tmp_path / "leaky", tmp_path / "1.arpa", "--exclude", tmp_path / "dev", *options)
+    cli("train-lm", tmp_path / "clean", tmp_path / "2.arpa", *options)
+    assert "left out 2 of the 4" in output
+    assert (tmp_path / "1.arpa").read_text() == (tmp_path / "2.arpa").read_text()
