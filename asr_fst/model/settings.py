@@ -6,8 +6,9 @@ from typing import Any
 from asr_fst.errors import InputError
 
 
-def _number(default: float, low: float, high: float, text: str) -> Any:
-    return field(default=default, metadata={"range": (low, high), "help": text})
+def _number(default: float, low: float, high: float, text: str, after_training: bool = False) -> Any:
+    """A checkpoint belongs to the `repr` of its settings, which leaves out those that act only after training."""
+    return field(default=default, repr=not after_training, metadata={"range": (low, high), "help": text})
 
 
 def _choice(*choices: str, text: str) -> Any:
@@ -63,6 +64,9 @@ class TrainSettings:
     context: str = _choice("mono", "biphone", "triphone", text="The neighbours that a unit depends on.")
     leaves: int = _number(200, 1, 100_000, "The most tied units, with --context.")
     leaf_count: int = _number(50, 1, 1e9, "The fewest examples of a tied unit.")
+    column_prior: float = _number(
+        0.3, 0, 1, "Posteriors are divided by their column's prior to this power.", after_training=True
+    )
 
     def __post_init__(self) -> None:
         _check(self)

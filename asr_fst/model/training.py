@@ -10,6 +10,7 @@ import torch
 from asr_fst.fst.k2_bridge import import_k2
 from asr_fst.graph.topology import Topology
 from asr_fst.model.inputs import Inputs
+from asr_fst.model.priors import divide_by_priors
 from asr_fst.model.processes import join_processes
 from asr_fst.model.settings import NetworkSettings, TrainSettings
 from asr_fst.model.trained import TrainedModel
@@ -61,6 +62,7 @@ def train_model(
             model = tie_units(model, train, settings, processes)
             model, rows = Trainer(run, model, *inputs.examples(model.info), range(untied, settings.epochs)).train(rows)
         if processes.rank == 0:
+            divide_by_priors(model, train, settings.column_prior)
             model.save(folder)
             losses = ", ".join(f"{name} {value:.4f}" for name, value in rows[-1].items() if name.endswith("_loss"))
             logger.info("wrote %s (%s)", folder, losses.replace("_", " "))
