@@ -1,9 +1,10 @@
-"""The container of graphs, lattices and other arrays: a versioned JSON header, then memory-mapped data."""
+"""Versioned files: JSON, and the container of arrays, which is a JSON header and then memory-mapped data."""
 
 import json
 import math
 import mmap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,28 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.jobs.outputs import whole_file
+from asr_fst.textio import read_text
 
 MAGIC = b"ASR-FST\n"
 _ALIGN = 64
+
+
+def check_version(found: object, kind: str, newest: int, path: str | Path) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{kind} format version {found} needs a newer asr-fst (this one reads {newest})", path)
+
+
+@contextmanager
+def stored_json(path: Path, kind: str, newest: int, maker: str) -> Iterator[dict[str, Any]]:
+    """The values of a file that the command `maker` wrote. One that the block finds missing or wrong is damage."""
+    text = read_text(path)
+    try:
+        values = json.loads(text)
+        if (version := values["version"]) in range(1, newest + 1):
+            yield values
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"the file is damaged ({error}); run {maker} again", path) from None
+    check_version(version, kind, newest, path)
 
 
 def save_arrays(
@@ -49,6 +69,5 @@ def load_arrays(path: str | Path, kind: str, version: int) -> tuple[dict[str, An
         raise InputError("the file is damaged or cut short", path) from None
     if found[0] != kind:
         raise InputError(f"this is a {found[0]} file, not a {kind} file", path)
-    if found[1] != version:
-        raise InputError(f"{kind} format version {found[1]} needs a newer asr-fst (this one reads {version})", path)
+    check_version(found[1], kind, version, path)
     return meta, arrays

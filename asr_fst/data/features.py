@@ -12,7 +12,7 @@ import numpy as np
 from asr_fst.data.fbank import Fbank
 from asr_fst.errors import InputError
 from asr_fst.jobs.outputs import whole_dir
-from asr_fst.store import load_arrays, save_arrays
+from asr_fst.store import load_arrays, save_arrays, stored_json
 
 MARKER = "features.json"
 _VERSION = 1
@@ -101,10 +101,8 @@ def _parts(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
 
 
 def _part_paths(shard: Path) -> Iterator[Path]:
-    try:
-        count = max(int(json.loads((shard / MARKER).read_bytes())["parts"]), 1)
-    except (ValueError, KeyError, TypeError):
-        raise InputError("the file is damaged; run compute-fbank again", shard / MARKER) from None
+    with stored_json(shard / MARKER, "features", _VERSION, "compute-fbank") as values:
+        count = max(int(values["parts"]), 1)
     return (shard / f"part-{number}.bin" for number in range(count))
 
 

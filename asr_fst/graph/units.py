@@ -1,6 +1,6 @@
 """The part of a model dir that graphs depend on: its tokens, its HMMs and its context tree."""
 
-import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -12,25 +12,24 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.context_tree import ContextTree
 from asr_fst.graph.hmms import Hmms
 from asr_fst.lang.reserved import DISAMBIGUATION
-from asr_fst.textio import read_text
+from asr_fst.store import stored_json
 
 MODEL_VERSION = 1
 MODEL_FILE, HMMS_FILE, TREE_FILE = "model.json", "hmms.bin", "tree.bin"
 
 
-def read_model_json(folder: str | Path) -> dict[str, Any]:
-    """The values of a model dir's model.json, with `tokens` and `frame_shift` checked."""
+def model_json(folder: str | Path) -> AbstractContextManager[dict[str, Any]]:
+    """The values of a model dir's model.json."""
     path = Path(folder) / MODEL_FILE
     if not path.is_file():
         raise InputError(f"this is not a finished model (it has no {MODEL_FILE}); train, stage 5, makes one", folder)
-    text = read_text(path)
-    try:
-        values = json.loads(text)
-        if values["version"] != MODEL_VERSION:
-            raise ValueError(f"its format version is {values['version']}, and this asr-fst reads {MODEL_VERSION}")
+    return stored_json(path, "model", MODEL_VERSION, "train")
+
+
+def read_model_json(folder: str | Path) -> dict[str, Any]:
+    """The same, with `tokens` and `frame_shift` checked."""
+    with model_json(folder) as values:
         return values | {"tokens": list(map(str, values["tokens"])), "frame_shift": float(values["frame_shift"])}
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"the file cannot be read ({error})", path) from None
 
 
 @dataclass(frozen=True)

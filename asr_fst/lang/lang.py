@@ -16,8 +16,7 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.lang.lexicon import Entry, read_lexicon
 from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary
 from asr_fst.lang.spelling import Speller
-from asr_fst.store import load_arrays, save_arrays
-from asr_fst.textio import read_text
+from asr_fst.store import load_arrays, save_arrays, stored_json
 
 VERSION = 1
 SETTINGS = "lang.json"
@@ -165,15 +164,8 @@ def index_entries(
 def _read_settings(path: Path) -> dict[str, Any] | None:
     if not path.exists():
         return None
-    text = read_text(path)
-    try:
-        found = json.loads(text)
-        version = found["version"]
-        if version == VERSION:
-            return {"silence": found["silence"] and str(found["silence"]), "sil_prob": float(found["sil_prob"])}
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"the file is damaged ({error}); run prepare-lang again", path) from None
-    raise InputError(f"lang format version {version} needs a newer asr-fst (this one reads {VERSION})", path)
+    with stored_json(path, "lang", VERSION, "prepare-lang") as found:
+        return {"silence": found["silence"] and str(found["silence"]), "sil_prob": float(found["sil_prob"])}
 
 
 def _digest(folder: Path) -> str:

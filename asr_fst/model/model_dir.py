@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from asr_fst.data.fbank import Fbank
-from asr_fst.errors import InputError
-from asr_fst.graph.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, read_model_json
+from asr_fst.graph.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, model_json
 from asr_fst.jobs.outputs import whole_file
 from asr_fst.model.settings import NetworkSettings
 
@@ -46,9 +45,7 @@ class ModelInfo(Units):
 
     @classmethod
     def load(cls, folder: str | Path) -> "ModelInfo":
-        units, values = Units.load(folder), read_model_json(folder)
-        try:
+        units = Units.load(folder)
+        with model_json(folder) as values:
             settings = Fbank(**values["features"]), NetworkSettings(**values["network"]), values["normalise"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"the file cannot be read ({error})", Path(folder) / MODEL_FILE) from None
         return cls(units.tokens, units.hmms, units.tree, *settings)

@@ -12,6 +12,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.search.emissions import ZIP_FAULTS
 from asr_fst.search.lattice import Lattice
+from asr_fst.store import check_version
 
 VERSION = 1
 LATTICES = "lattices.zip"
@@ -83,8 +84,7 @@ class Archive(Mapping[str, Lattice]):
                 self.unknown_cost = None if header["unknown_cost"] is None else float(header["unknown_cost"])
         except (*ZIP_FAULTS, TypeError) as error:
             raise InputError(f"the file is damaged or cut short ({error})", self.path) from None
-        if version != VERSION:
-            raise InputError(f"lattice format version {version} needs a newer asr-fst", self.path)
+        check_version(version, "lattice", VERSION, self.path)
 
     @cached_property
     def words(self) -> SymbolTable:

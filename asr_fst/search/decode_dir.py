@@ -12,6 +12,7 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
 from asr_fst.lang.reserved import some
 from asr_fst.search.hypothesis import Hypothesis
+from asr_fst.store import stored_json
 from asr_fst.textio import read_text
 
 if TYPE_CHECKING:
@@ -33,16 +34,8 @@ def read_info(folder: str | Path) -> dict[str, Any]:
     path = Path(folder) / INFO
     if not path.is_file():
         raise InputError(f"this is not a decode dir (it has no {INFO}); decode (stage 6) makes one", folder)
-    text = read_text(path)
-    try:
-        info = dict(json.loads(text))
-        version = info["version"]
-        info |= {key: float(info[key]) for key in ("frame_shift", "lm_weight", "word_penalty")}
-    except (ValueError, KeyError, TypeError):
-        raise InputError("the file is damaged", path) from None
-    if version != VERSION:
-        raise InputError(f"decode dir format version {version} needs a newer asr-fst", path)
-    return info
+    with stored_json(path, "decode dir", VERSION, "decode") as info:
+        return info | {key: float(info[key]) for key in ("frame_shift", "lm_weight", "word_penalty")}
 
 
 class DecodeWriter:

@@ -43,3 +43,21 @@ def test_training_goes_on_from_a_checkpoint_of_version_1(cli, tmp_path):
         "train", V1 / "lang", V1 / "features", tmp_path, *options.split()
     )
     assert (tmp_path / "model.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(('"version": 1', '"version": 99'), "version 99 needs a newer asr-fst"), (("{", "["), "the file is damaged")],
+)
+@pytest.mark.parametrize(
+    "name", ["lang/lang.json", "model/model.json", "features/features.json", "decoded/decode.json"]
+)
+def test_a_newer_or_damaged_file_is_named(name, change, message, cli, tmp_path):
+    shutil.copytree(V1, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / name
+    path.write_text(path.read_text().replace(*change))
+    if name.startswith("decoded"):
+        output = cli("rescore", path.parent, V1 / "lm.arpa", tmp_path / "out", fails=True)
+    else:
+        output = cli("align", *(tmp_path / part for part in ("lang", "model", "features", "out")), fails=True)
+    assert f"{path}: " in output and message in output and output.count("Error") == 1
