@@ -1,7 +1,7 @@
 """Compares CTC with the HMM topologies: word errors on AN4, and word boundaries on the demo corpus.
 
-It trains three models for each system, so a full run takes hours. Models are kept under --work, and a second run goes
-on where the first stopped. The LM weight of each cell is chosen on the dev set under the same condition.
+It trains three models for each system, so a full run takes an hour for each seed. Models are kept under --work, and a
+second run goes on where the first stopped. The LM weight of each cell is chosen on dev, under the same condition.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from asr_fst.textio import read_fields
 
 SYSTEMS = {
     "ctc": "--topology ctc",
+    "ctc-mmi": "--topology ctc --mmi-order 2",
     "hmm2": "--topology hmm2",
     "hmm2-learned": "--topology hmm2 --transitions learned --prior-strength 0",
     "hmm2-additive": "--topology hmm2 --transitions learned --prior additive",
@@ -37,6 +38,8 @@ SYSTEMS = {
     "lr3-sil": "--topology lr3-sil",
 }
 CONDITIONS = {"as it is": (1, None), "0.8x speed": (0.8, None), "1.25x speed": (1.25, None), "noise, 10 dB": (1, 10)}
+TRAIN_OPTIONS = "--epochs 30 --learning-rate 0.012 --batch-seconds 40"
+SETS = ("dev", "test")
 LM_WEIGHTS = (0.3, 0.5, 0.7, 1, 1.5, 2)
 
 
@@ -67,14 +70,15 @@ def prepare(data: Path, work: Path) -> None:
         write_features(work / "quarter", features.fbank, (u for u in features.utterances if u.id in kept))
 
 
-def trained(work: Path, system: str, part: str, options: str) -> tuple[Path, Path]:
-    lang, model = work / ("lang-sil" if system.endswith(("-sil", "chain")) else "lang"), work / f"{system}-{part}"
-    command("train", lang, work / part, model, *shlex.split(f"{options} {SYSTEMS[system]}"))
+def trained(work: Path, system: str, part: str, seed: int, options: str) -> tuple[Path, Path]:
+    lang = work / ("lang-sil" if system.endswith(("-sil", "chain")) else "lang")
+    model = work / f"{system}-{part}-{seed}"
+    command("train", lang, work / part, model, "--seed", seed, *shlex.split(f"{options} {SYSTEMS[system]}"))
     return lang, model
 
 
-def word_errors(lang: Path, model_dir: Path, lm: Path, conditions: list[list[Features]]) -> list[float]:
-    """For each pair of dev and scored features, the error rate at the LM weight that is best on dev."""
+def word_errors(lang: Path, model_dir: Path, lm: Path, conditions: list[list[Features]]) -> list[list[float]]:
+    """For each pair of dev and test features, their error rates at the LM weight that is best on dev."""
     model, graph = TrainedModel.load(model_dir), compile_graph(lang, lm, model=model_dir)
 
     def rates(features: Features, weights: tuple[float, ...]) -> list[float]:
@@ -83,7 +87,8 @@ def word_errors(lang: Path, model_dir: Path, lm: Path, conditions: list[list[Fea
         searches = (Search(graph, SearchSettings(lm_weight=weight)) for weight in weights)
         return [count_errors(references, {k: s.decode(e).words for k, e in emissions.items()}).rate for s in searches]
 
-    return [rates(scored, (LM_WEIGHTS[np.argmin(rates(dev, LM_WEIGHTS))],))[0] for dev, scored in conditions]
+    sweeps = ((rates(dev, LM_WEIGHTS), test) for dev, test in conditions)
+    return [[min(sweep), *rates(test, (LM_WEIGHTS[np.argmin(sweep)],))] for sweep, test in sweeps]
 
 
 def word_times(ctm: Path) -> dict[str, list[tuple[float, float]]]:
@@ -95,10 +100,17 @@ def word_times(ctm: Path) -> dict[str, list[tuple[float, float]]]:
 
 def boundary_error(lang: Path, model: Path, feats: Path, truth: Path) -> float:
     """The mean distance of aligned word starts and ends from the true ones, in milliseconds."""
-    out = model.with_name(f"{model.name}-aligned")
+    out = model.with_name(f"{model.name}-{feats.name}")
     command("align", lang, model, feats, out)
     found, true = word_times(out / "words.ctm"), word_times(truth)
     return 1000 * float(np.abs(np.concatenate([np.subtract(found[name], true[name]) for name in found])).mean())
+
+
+def row(system: str, runs: np.ndarray) -> list[str]:
+    """`runs` has a line for each seed: the word errors, and then the boundary error."""
+    errors, means = runs[:, :-1].mean(0), runs[:, :-1].mean(1)
+    spread = f" ({means.min():.1f} to {means.max():.1f})" if len(runs) > 1 else ""
+    return [system, *(f"{rate:.1f}" for rate in errors), f"{means.mean():.1f}{spread}", f"{runs[:, -1].mean():.1f}"]
 
 
 def main() -> None:
@@ -107,25 +119,28 @@ def main() -> None:
     parser.add_argument("--demo", type=Path, required=True, help="the same of the demo recipe")
     parser.add_argument("--work", type=Path, required=True, help="a folder for features and models")
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
-    parser.add_argument("--train-options", default="--epochs 60", help="options of train, for every system")
-    parser.add_argument("--set", choices=["dev", "test"], default="test", help="the set that is scored")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="each cell is the mean over these")
+    parser.add_argument("--train-options", default=TRAIN_OPTIONS, help="options of train, for every system")
     args = parser.parse_args()
     an4, demo, lm = args.work / "an4", args.work / "demo", args.work / "an4" / "3gram.arpa"
     prepare(args.an4, an4)
     prepare(args.demo, demo)
     command("train-lm", args.an4 / "train" / "text", lm, "--utterance-ids", "--lang", an4 / "lang")
-    command("compute-fbank", args.demo / args.set, demo / args.set)
-    conditions = [
-        [changed_features(args.an4 / s, *change) for s in ("dev", args.set)] for change in CONDITIONS.values()
-    ]
-    truth, rows = args.demo / "local" / f"{args.set}.ctm", []
-    for system in args.systems:
-        errors = word_errors(*trained(an4, system, "all", args.train_options), lm, conditions)
-        errors += word_errors(*trained(an4, system, "quarter", args.train_options), lm, conditions[:1])
-        boundaries = boundary_error(*trained(demo, system, "all", args.train_options), demo / args.set, truth)
-        rows.append((system, *errors, round(boundaries)))
-    header = ["System", *CONDITIONS, "a quarter of the data", "Word boundaries, ms"]
-    table(f"Word errors on AN4's {args.set} set in percent, and boundary errors on the demo's", header, rows)
+    for name in SETS:
+        command("compute-fbank", args.demo / name, demo / name)
+    conditions = [[changed_features(args.an4 / name, *change) for name in SETS] for change in CONDITIONS.values()]
+
+    def measured(system: str, seed: int) -> list[list[float]]:
+        errors = word_errors(*trained(an4, system, "all", seed, args.train_options), lm, conditions)
+        errors += word_errors(*trained(an4, system, "quarter", seed, args.train_options), lm, conditions[:1])
+        aligner = trained(demo, system, "all", seed, args.train_options)
+        return [*errors, [boundary_error(*aligner, demo / name, args.demo / "local" / f"{name}.ctm") for name in SETS]]
+
+    results = {system: np.array([measured(system, seed) for seed in args.seeds]) for system in args.systems}
+    header = ["System", *CONDITIONS, "a quarter of the data", "mean of the five", "word boundaries, ms"]
+    for index, name in enumerate(SETS):
+        rows = [row(system, runs[:, :, index]) for system, runs in results.items()]
+        table(f"Word errors on AN4's {name} set in percent, and boundary errors on the demo's", header, rows)
 
 
 if __name__ == "__main__":
