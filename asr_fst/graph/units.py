@@ -14,7 +14,7 @@ from asr_fst.graph.hmms import Hmms
 from asr_fst.lang.reserved import DISAMBIGUATION
 from asr_fst.store import stored_json
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 MODEL_FILE, HMMS_FILE, TREE_FILE = "model.json", "hmms.bin", "tree.bin"
 
 

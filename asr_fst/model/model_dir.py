@@ -7,7 +7,7 @@ from pathlib import Path
 from asr_fst.data.fbank import Fbank
 from asr_fst.graph.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, model_json
 from asr_fst.jobs.outputs import whole_file
-from asr_fst.model.settings import NetworkSettings
+from asr_fst.model.settings import VERSION_1, NetworkSettings
 
 
 @dataclass(frozen=True)
@@ -47,5 +47,6 @@ class ModelInfo(Units):
     def load(cls, folder: str | Path) -> "ModelInfo":
         units = Units.load(folder)
         with model_json(folder) as values:
-            settings = Fbank(**values["features"]), NetworkSettings(**values["network"]), values["normalise"]
+            network = NetworkSettings(**(VERSION_1 if values["version"] == 1 else {}), **values["network"])
+            settings = Fbank(**values["features"]), network, values["normalise"]
         return cls(units.tokens, units.hmms, units.tree, *settings)

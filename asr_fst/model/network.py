@@ -7,6 +7,8 @@ from torch.nn import functional
 from asr_fst.model.settings import NetworkSettings
 
 _INPUT_SCALE = 0.3  # brings log mel energies, less their mean, to about unit variance
+_SHORTEST_SPAN = 200  # feature frames
+_MAX_SPANS = 7
 
 
 def frame_mask(lengths: Tensor, frames: int) -> Tensor:
@@ -25,18 +27,50 @@ class _Front(nn.Module):
 
     def __init__(self, bins: int, settings: NetworkSettings) -> None:
         super().__init__()
-        stride, channels = settings.subsampling, settings.front_channels
-        self.margins = (stride // 2, stride + stride // 2)
-        self.first = nn.Conv2d(1, channels, (stride + 2 * (stride // 2), 8), (stride, 4), (0, 2))
-        self.second = nn.Conv2d(channels, channels, 3, (1, 2), 1)
-        self.project = nn.Linear(channels * ((bins // 4 + 1) // 2), settings.width)
+        self.stride = stride = settings.subsampling
+        channels = outputs = settings.front_channels
+        if settings.front_layers == 2:
+            self.first = nn.Conv2d(1, channels, (stride + 2 * (stride // 2), 8), (stride, 4), (stride // 2, 2))
+            self.middle = None
+        else:
+            later = 2 if stride > 2 and stride % 2 == 0 else 1
+            stride, half, outputs = stride // later, (channels + 1) // 2, 2 * channels
+            self.first = nn.Conv2d(1, half, (stride + 2 * (stride // 2), 6), (stride, 2), (stride // 2, 2))
+            self.middle = nn.Conv2d(half, channels, (later + 2, 4), (later, 2), 1)
+        self.second = nn.Conv2d(channels, outputs, 3, (1, 2), 1)
+        self.project = nn.Linear(outputs * ((bins // 4 + 1) // 2), settings.width)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        padded = functional.pad(features, (0, 0, self.margins[0], self.margins[1] - 1))
+        """`lengths` are in output frames."""
+        padded = functional.pad(features, (0, 0, 0, self.stride - 1))
         x = self.first(padded[:, :, :, None].permute(0, 3, 1, 2)).contiguous(memory_format=torch.channels_last)
+        if self.middle is not None:
+            mask = frame_mask(lengths * self.middle.stride[0], x.shape[2]).to(x.dtype)
+            x = self.middle(functional.relu(x) * mask[:, None])
         mask = frame_mask(lengths, x.shape[2]).to(x.dtype)
         x = functional.relu(self.second(functional.relu(x) * mask[:, None]))
         return self.project(x.permute(0, 2, 3, 1).flatten(2)), mask
+
+
+class _Spans:
+    """Stretches of the utterances, over each of which every channel is brought to mean 0 and variance 1.
+
+    That takes off much of what a speaker and a room add. A span is the whole utterance, but training cuts some into
+    equal parts, so that a model of long utterances works on short ones too.
+    """
+
+    def __init__(self, mask: Tensor, lengths: Tensor, shortest: float | None) -> None:
+        self.members = mask  # batch x frames x spans
+        if shortest:
+            sizes = torch.empty_like(lengths, dtype=torch.float32).uniform_(shortest, _MAX_SPANS * shortest)
+            counts = (lengths / sizes).round().clamp(1, _MAX_SPANS)
+            spans = (torch.arange(mask.shape[1], device=mask.device) * (counts / lengths)[:, None]).floor()
+            self.members = (spans[:, :, None] == torch.arange(_MAX_SPANS, device=mask.device)) * mask
+        self.means = (self.members / self.members.sum(1, keepdim=True).clamp(min=1)).transpose(1, 2)
+
+    def normalised(self, x: Tensor) -> Tensor:
+        x = x - self.members @ (self.means @ x)
+        return x * (self.members @ torch.rsqrt(self.means @ (x * x) + 1e-3))
 
 
 class _Attention(nn.Module):
@@ -70,12 +104,12 @@ class _Block(nn.Module):
         self.up = nn.Linear(width, settings.expansion * width)
         self.down = nn.Linear(settings.expansion * width, width)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, spans: _Spans | None) -> Tensor:
         if self.attention is not None:
             x = x + self.attention(x, mask)
         # As a channels-last image one pixel wide, the input needs no copy and gets the CPU's fast depthwise code.
         y = self.convolution((x * mask).unsqueeze(2).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(2)
-        y = functional.relu(self.up(self.norm(y)))
+        y = functional.relu(self.up(self.norm(spans.normalised(y) if spans else y)))
         if self.training and self.dropout:
             # One draw for each utterance and channel: a draw for each value would take longer than the layer.
             y = y * functional.dropout(torch.ones_like(y[:, :1]), self.dropout)
@@ -88,6 +122,7 @@ class Network(nn.Module):
     def __init__(self, bins: int, columns: int, settings: NetworkSettings) -> None:
         super().__init__()
         self.subsampling = settings.subsampling
+        self.adapts = settings.adapt == "utterance"
         self.front = _Front(bins, settings)
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(settings.width)
@@ -104,6 +139,8 @@ class Network(nn.Module):
         features = (features - (mean if offsets is None else mean + offsets)) * (mask * _INPUT_SCALE)
         lengths = (lengths + self.subsampling - 1) // self.subsampling
         x, mask = self.front(features, lengths)
+        shortest = _SHORTEST_SPAN / self.subsampling if self.training else None
+        spans = _Spans(mask, lengths, shortest) if self.adapts else None
         for block in self.blocks:
-            x = block(x, mask)
+            x = block(x, mask, spans)
         return self.output(self.norm(x)).float().log_softmax(2), lengths

@@ -21,4 +21,4 @@ def divide_by_priors(model: TrainedModel, examples: Examples, power: float) -> N
     counts = np.ones(len(bias))
     for utterance in usable[::stride]:
         counts += np.nansum(np.exp(model.utterance_emissions(examples.features, utterance)), 0)
-    bias -= bias.new_tensor(power * np.log(counts / counts.mean()))
+    bias.sub_(bias.new_tensor(power * np.log(counts / counts.mean())))

@@ -27,12 +27,14 @@ def _check(settings: Any) -> None:
 @dataclass(frozen=True)
 class NetworkSettings:
     subsampling: int = _number(0, 0, 8, "Feature frames to an output frame; 0 takes what the topology has room for.")
-    front_channels: int = _number(32, 1, 1024, "Channels of the two convolutions over time and frequency.")
+    front_channels: int = _number(32, 1, 1024, "Channels of the convolutions over time and frequency.")
+    front_layers: int = _number(3, 2, 3, "Those convolutions; three have half, once and twice the channels.")
     width: int = _number(160, 8, 8192, "Channels of the residual blocks.")
     layers: int = _number(5, 1, 256, "Residual blocks.")
     kernel: int = _number(7, 1, 255, "Output frames that each block's convolution spans; an odd number.")
     expansion: int = _number(2, 1, 16, "Width of a feed-forward layer, in multiples of --width.")
     heads: int = _number(0, 0, 128, "Self-attention heads in each block; 0 for none.")
+    adapt: str = _choice("none", "utterance", text="utterance: each block normalises its channels over time.")
     dropout: float = _number(0.1, 0, 0.9, "Share of the feed-forward channels dropped for each utterance.")
 
     def __post_init__(self) -> None:
@@ -74,10 +76,21 @@ class TrainSettings:
             raise InputError("--context needs at least 2 epochs: one before the tree is grown, and one after")
 
 
+# The settings that version 1 of the model dir lacks, with the values that its networks have.
+VERSION_1: dict[str, Any] = {"front_layers": 2, "adapt": "none"}
+
 # What each --config changes from the defaults above.
 CONFIGS: dict[str, dict[str, Any]] = {
     "small": {},
-    "medium": {"width": 256, "layers": 8, "kernel": 9, "batch_seconds": 120.0, "learning_rate": 0.004, "dropout": 0.05},
+    "medium": {
+        "width": 256,
+        "layers": 8,
+        "kernel": 9,
+        "adapt": "utterance",
+        "batch_seconds": 120.0,
+        "learning_rate": 0.004,
+        "dropout": 0.05,
+    },
     "large": {
         "front_channels": 128,
         "width": 512,

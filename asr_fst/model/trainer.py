@@ -35,6 +35,7 @@ from asr_fst.model.trained import TrainedModel, load_tensors, save_tensors
 
 logger = logging.getLogger(__name__)
 
+_CHECKPOINT, _TIED_CHECKPOINT = "checkpoint.pt", "checkpoint-tied.pt"
 _CHECKPOINT_VERSION = 1
 _MAX_GRADIENT_NORM = 2.0
 _MAX_BAD_STEPS = 20  # in a row
@@ -69,6 +70,12 @@ class _Progress:
     skipped: int = 0
 
 
+def checkpoint_fingerprint(folder: Path) -> str | None:
+    """Of the run that last trained into this folder."""
+    path = folder / _CHECKPOINT
+    return load_tensors(path).get("identity", [None])[-1] if path.exists() else None
+
+
 def _compute_type(precision: str, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return getattr(torch, precision)
@@ -90,7 +97,7 @@ class Trainer:
         self.average = [torch.zeros_like(weight) for weight in self.weights]
         self.counts = np.zeros(len(self.info.hmms.transitions))
         self.progress = _Progress(epochs.start)
-        self.checkpoint = run.folder / ("checkpoint-tied.pt" if self.info.tree else "checkpoint.pt")
+        self.checkpoint = run.folder / (_TIED_CHECKPOINT if self.info.tree else _CHECKPOINT)
         self.ngram = self._estimate_ngram() if self.settings.mmi_order else None
         self._set_costs(self.info.hmms.costs)
 

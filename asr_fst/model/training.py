@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,25 +12,36 @@ import torch
 from asr_fst.fst.k2_bridge import import_k2
 from asr_fst.graph.topology import Topology
 from asr_fst.model.inputs import Inputs
+from asr_fst.model.model_dir import ModelInfo
 from asr_fst.model.priors import divide_by_priors
 from asr_fst.model.processes import join_processes
-from asr_fst.model.settings import NetworkSettings, TrainSettings
+from asr_fst.model.settings import VERSION_1, NetworkSettings, TrainSettings
 from asr_fst.model.trained import TrainedModel
-from asr_fst.model.trainer import Run, Trainer
+from asr_fst.model.trainer import Run, Trainer, checkpoint_fingerprint
 from asr_fst.model.tying import tie_units
 
 logger = logging.getLogger(__name__)
 _UNTIED_SHARE = 0.3  # of the epochs, before a context tree is grown
 
 
-def _fingerprint(inputs: Inputs, *settings: object) -> str:
+def _fingerprint(inputs: Inputs, settings: str) -> str:
     lang = inputs.lang
-    digest = hashlib.sha256(repr((settings, lang.words.symbols, lang.silence, lang.sil_prob)).encode())
+    digest = hashlib.sha256(f"({settings}, {lang.words.symbols!r}, {lang.silence!r}, {lang.sil_prob!r})".encode())
     for array in lang.prons:
         digest.update(array.data)
     for u in inputs.features.utterances:
         digest.update(repr((u.id, u.speaker, u.words, len(u.frames))).encode() + u.frames[::500].tobytes())
     return digest.hexdigest()
+
+
+def _identify(inputs: Inputs, folder: Path, info: ModelInfo, settings: str) -> tuple[ModelInfo, str]:
+    """The model to train and the run's fingerprint. A run that began with a version 1 network ends with one."""
+    if found := checkpoint_fingerprint(folder):
+        older = re.sub(rf", ({'|'.join(VERSION_1)})=[^,]+", "", settings)
+        if found == _fingerprint(inputs, older):
+            logger.warning("%s has a run of an earlier network, which goes on; delete it to train today's", folder)
+            return replace(info, network=replace(info.network, **VERSION_1)), found
+    return info, _fingerprint(inputs, settings)
 
 
 def train_model(
@@ -50,7 +63,8 @@ def train_model(
         folder.mkdir(parents=True, exist_ok=True)
         for stale in folder.glob(".*.partial-*") if processes.rank == 0 else ():  # left by a kill
             shutil.rmtree(stale, ignore_errors=True)
-        fingerprint = _fingerprint(inputs, info.tokens.symbols, topology, network, settings, processes.count)
+        described = repr((info.tokens.symbols, topology, network, settings, processes.count))
+        info, fingerprint = _identify(inputs, folder, info, described)
         run = Run(folder, settings, processes, fingerprint, checkpoint_seconds)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,6 +58,17 @@ def test_onnx_matches_torch_on_new_lengths(exported, seconds):
     expected = model.emissions(samples := tones(0, seconds))
     np.testing.assert_allclose(OnnxModel.load(folder / "export").emissions(samples), expected, atol=1e-3)
     np.testing.assert_allclose(np.exp(OnnxModel.load(folder / "int8").emissions(samples)), np.exp(expected), atol=0.1)
+
+
+def test_a_network_that_adapts_is_exported_too(exported, cli, tmp_path):
+    info = exported[1].info
+    network = replace(info.network, subsampling=4, heads=0, adapt="utterance")
+    model = TrainedModel.untrained(replace(info, network=network), torch.device("cpu"))
+    model.save(tmp_path / "model")
+    cli("export-onnx", tmp_path / "model", tmp_path / "export")
+    for samples in (tones(0, 0.01), tones(1, 0.77), tones(2, 9.31)):
+        found = OnnxModel.load(tmp_path / "export").emissions(samples)
+        np.testing.assert_allclose(found, model.emissions(samples), atol=1e-3)
 
 
 def test_the_folder_is_described_and_checked(exported, cli, tmp_path):

@@ -1,5 +1,6 @@
 """Files of each format version still open. The folders here were written by that version: never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def test_training_goes_on_from_a_checkpoint_of_version_1(cli, tmp_path):
     assert "resuming after 1 epochs and 1 steps" in cli(
         "train", V1 / "lang", V1 / "features", tmp_path, *options.split()
     )
-    assert (tmp_path / "model.json").exists()
+    assert json.loads((tmp_path / "model.json").read_text())["network"]["front_layers"] == 2
+    assert "resuming after 4 epochs" in cli("train", V1 / "lang", V1 / "features", tmp_path, *options.split())
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from asr_fst.graph.topology import TOPOLOGIES
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.jobs.task import Resources, full_command
 from asr_fst.lang.lang import Lang
-from asr_fst.model.network import Network
+from asr_fst.model.network import Network, _Spans, frame_mask
 from asr_fst.model.settings import make_settings
 from asr_fst.model.trained import TrainedModel
 from asr_fst.model.trainer import Trainer
@@ -75,7 +75,7 @@ def log_of(model):
     "options",
     [
         "--topology ctc",
-        "--topology hmm2 --normalise speaker --mmi-order 2",
+        "--topology hmm2 --normalise speaker --mmi-order 2 --adapt utterance",
         "--topology hmm2 --context triphone --leaves 8 --leaf-count 5 --transitions learned",
         "--topology lr2-sil --context biphone --leaves 6 --leaf-count 5 --transitions learned --prior additive",
     ],
@@ -216,10 +216,15 @@ def test_two_processes_train_one_model(corpus, cli, tmp_path):
     assert TrainedModel.load(tmp_path).info.hmms.num_units == 7
 
 
-@pytest.mark.parametrize(("config", "subsampling"), [("small", 1), ("small", 2), ("medium", 3), ("large", 4)])
-def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampling):
+@pytest.mark.parametrize("front_layers", [2, 3])
+@pytest.mark.parametrize(
+    ("config", "subsampling"), [("small", 1), ("small", 2), ("medium", 3), ("large", 4), ("medium", 6), ("small", 8)]
+)
+def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampling, front_layers):
     torch.manual_seed(0)
-    network = Network(80, 7, make_settings(config, subsampling=subsampling, layers=2)[0]).eval()
+    network = Network(
+        80, 7, make_settings(config, subsampling=subsampling, layers=2, front_layers=front_layers)[0]
+    ).eval()
     features, lengths = torch.randn(4, 41, 80), torch.tensor([41, 26, 12, 1])
     with torch.no_grad():
         together, frames = network(features, lengths)
@@ -227,6 +232,34 @@ def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampli
         for row, length in enumerate(lengths):
             alone, _ = network(features[row : row + 1, :length] + 3, length[None])
             torch.testing.assert_close(alone[0], together[row, : frames[row]], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shortest", [None, 10])
+def test_adaptation_is_instance_normalisation_of_each_span(shortest):
+    torch.manual_seed(0)
+    values, lengths = 3 * torch.randn(8, 90, 5) + 2, torch.tensor([90, 90, 90, 77, 60, 41, 12, 3])
+    spans = _Spans(frame_mask(lengths, 90).float(), lengths, shortest)
+    found, counts = spans.normalised(values), set()
+    for row, length in enumerate(lengths.tolist()):
+        sizes = [int(size) for size in spans.members[row].sum(0) if size]
+        assert max(sizes) - min(sizes) <= 1
+        parts = [
+            torch.nn.functional.instance_norm(part.T[None], eps=1e-3)[0].T for part in values[row, :length].split(sizes)
+        ]
+        torch.testing.assert_close(found[row, :length], torch.cat(parts), atol=1e-4, rtol=0)
+        counts.add(len(sizes))
+    assert (len(counts) > 1) == bool(shortest)
+
+
+def test_posteriors_are_divided_by_their_priors_without_training_again(corpus, cli, tmp_path):
+    features, emissions = Features(Fbank(), corpus.train), {}
+    for power in (0, 0.5):
+        output = cli(*corpus.arguments(tmp_path, f"--epochs 3 --column-prior {power}"))
+        model = TrainedModel.load(tmp_path)
+        emissions[power] = np.concatenate([model.utterance_emissions(features, u) for u in corpus.train])
+    assert "resuming after 3 epochs" in output
+    divided = np.exp(emissions[0]) / np.sqrt(np.exp(emissions[0]).sum(0) + 1)
+    np.testing.assert_allclose(np.exp(emissions[0.5]), divided / divided.sum(1, keepdims=True), atol=1e-4)
 
 
 def test_speaker_normalisation_takes_off_the_speakers_mean(corpus):
