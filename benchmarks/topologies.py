@@ -24,7 +24,7 @@ from asr_fst.textio import read_fields
 
 SYSTEMS = {
     "ctc": "--topology ctc",
-    "ctc-mmi": "--topology ctc --mmi-order 2",
+    "ctc-anchored": "--topology ctc --subsampling 2 --anchor 0.1",
     "hmm2": "--topology hmm2",
     "hmm2-learned": "--topology hmm2 --transitions learned --prior-strength 0",
     "hmm2-additive": "--topology hmm2 --transitions learned --prior additive",
@@ -32,9 +32,11 @@ SYSTEMS = {
     "hmm2-mmi": "--topology hmm2 --mmi-order 2",
     "hmm2-triphone": "--topology hmm2 --context triphone",
     "lr2": "--topology lr2",
+    "lr2-unanchored": "--topology lr2 --anchor 0",
     "lr3-skip": "--topology lr3-skip",
     "chain": "--topology chain",
     "lr2-sil": "--topology lr2-sil",
+    "lr2-sil-unanchored": "--topology lr2-sil --anchor 0",
     "lr3-sil": "--topology lr3-sil",
 }
 CONDITIONS = {"as it is": (1, None), "0.8x speed": (0.8, None), "1.25x speed": (1.25, None), "noise, 10 dB": (1, 10)}
@@ -71,7 +73,7 @@ def prepare(data: Path, work: Path) -> None:
 
 
 def trained(work: Path, system: str, part: str, seed: int, options: str) -> tuple[Path, Path]:
-    lang = work / ("lang-sil" if system.endswith(("-sil", "chain")) else "lang")
+    lang = work / ("lang-sil" if "-sil" in system or system == "chain" else "lang")
     model = work / f"{system}-{part}-{seed}"
     command("train", lang, work / part, model, "--seed", seed, *shlex.split(f"{options} {SYSTEMS[system]}"))
     return lang, model

@@ -15,6 +15,14 @@ def to_mono(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
     return mono if rate == wanted else soxr.resample(mono, rate, wanted)
 
 
+CEPSTRA = 13
+
+
+def cepstral_basis(bins: int) -> np.ndarray:
+    """Bins x `CEPSTRA`: multiplying log mel energies by it gives cepstra."""
+    return np.cos(np.outer(np.arange(bins) + 0.5, np.arange(CEPSTRA)) * (np.pi / bins))
+
+
 @dataclass(frozen=True)
 class Fbank:
     """Kaldi's log mel energies of samples in [-1, 1], with sherpa-onnx's settings: no dither, `snip_edges` off."""

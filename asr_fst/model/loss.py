@@ -65,14 +65,16 @@ def graph_loss(
     denominator: GraphBatch | None = None,
     counts: np.ndarray | None = None,
     engine: str = "native",
+    guide: Tensor | None = None,
 ) -> Tensor:
     """Minus the log probability of each utterance's graph, given frames x batch x columns.
 
     With `denominator` (one graph for all), it is the share of that graph's total. An utterance that has no path gets
-    an infinite loss and a zero gradient. The expected uses of each transition id are added to `counts`.
+    an infinite loss and a zero gradient. The expected uses of each transition id are added to `counts`. `guide`
+    is added to `log_probs` on the paths of `graphs`, and not on the denominator's.
     """
     log_probs = (log_probs if log_probs.dtype == torch.float64 else log_probs.float()).contiguous()
-    loss = -_log_totals(engine)(log_probs, lengths, graphs, counts)
+    loss = -_log_totals(engine)(log_probs if guide is None else log_probs + guide, lengths, graphs, counts)
     if denominator is None:
         return loss
     everything = _log_totals(engine)(log_probs, lengths, denominator.repeated(len(lengths)), None)

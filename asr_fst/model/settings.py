@@ -60,6 +60,7 @@ class TrainSettings:
     time_mask: float = _number(0.1, 0, 0.5, "SpecAugment: the share of frames masked.")
     bin_mask: float = _number(0.2, 0, 0.5, "SpecAugment: the share of mel bins masked.")
     mmi_order: int = _number(0, 0, 5, "Order of the token n-gram of lattice-free MMI; 0 for the topology alone.")
+    anchor: float = _number(-1.0, -1, 1, "Weight of Gaussians that tie alignments to the audio; -1 suits the topology.")
     transitions: str = _choice("fixed", "learned", text="learned re-estimates each unit's by Baum-Welch.")
     prior: str = _choice("dirichlet", "additive", text="How learned transitions are smoothed.")
     prior_strength: float = _number(10.0, 0, 1e9, "The prior's counts: for each state, or (additive) each arc.")
@@ -76,7 +77,7 @@ class TrainSettings:
             raise InputError("--context needs at least 2 epochs: one before the tree is grown, and one after")
 
 
-# The settings that version 1 of the model dir lacks, with the values that its networks have.
+# The network settings that version 1 of the model dir lacks, with the values that its networks have.
 VERSION_1: dict[str, Any] = {"front_layers": 2, "adapt": "none"}
 
 # What each --config changes from the defaults above.

@@ -24,6 +24,7 @@ from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import sample_units, unit_ngram
 from asr_fst.graph.transitions import reestimate
 from asr_fst.lang.reserved import some
+from asr_fst.model.anchor import Anchor
 from asr_fst.model.examples import Examples, Planned
 from asr_fst.model.history import History
 from asr_fst.model.loss import graph_loss, topology_denominator
@@ -96,6 +97,7 @@ class Trainer:
         self.weights = list(self.network.parameters())
         self.average = [torch.zeros_like(weight) for weight in self.weights]
         self.counts = np.zeros(len(self.info.hmms.transitions))
+        self.anchor = Anchor(self.info, self.settings.anchor, self.processes) if self.settings.anchor else None
         self.progress = _Progress(epochs.start)
         self.checkpoint = run.folder / (_TIED_CHECKPOINT if self.info.tree else _CHECKPOINT)
         self.ngram = self._estimate_ngram() if self.settings.mmi_order else None
@@ -160,7 +162,8 @@ class Trainer:
         settings, progress = self.settings, self.progress
         learns = settings.transitions == "learned" and share > _TRANSITIONS_FROM
         counts = np.zeros(len(self.counts) * learns)
-        loss, frames = self._loss(shared, self.train_set, batch, counts if learns else None)
+        guide = self.anchor.guide(batch) if self.anchor else None
+        loss, frames = self._loss(shared, self.train_set, batch, counts if learns else None, guide)
         self.network.zero_grad()
         (loss / frames).backward()
         norm = nn.utils.clip_grad_norm_(self.weights, _MAX_GRADIENT_NORM, foreach=True)
@@ -176,6 +179,8 @@ class Trainer:
         progress.bad_in_a_row = 0
         if learns:
             self.counts += sums[3:]
+        if self.anchor:
+            self.anchor.learn(-1 / frames)
         if share > 1 - settings.average:
             progress.averaged += 1
             for mean, weight in zip(self.average, self.weights, strict=True):
@@ -207,7 +212,12 @@ class Trainer:
         return features, lengths, offsets
 
     def _loss(
-        self, network: nn.Module, examples: Examples, batch: Planned, counts: np.ndarray | None = None
+        self,
+        network: nn.Module,
+        examples: Examples,
+        batch: Planned,
+        counts: np.ndarray | None = None,
+        guide: Tensor | None = None,
     ) -> tuple[Tensor, int]:
         """The batch's summed loss, and its number of output frames."""
         inputs = self._inputs(examples, batch)
@@ -215,7 +225,9 @@ class Trainer:
             log_probs, _ = network(*inputs)
         lengths = -(-batch.lengths // self.info.network.subsampling)
         graphs = examples.expand(batch.utterances, self.info)
-        losses = graph_loss(log_probs.transpose(0, 1), lengths, graphs, self.denominator, counts, self.settings.engine)
+        losses = graph_loss(
+            log_probs.transpose(0, 1), lengths, graphs, self.denominator, counts, self.settings.engine, guide
+        )
         return losses.masked_fill(losses == torch.inf, 0).sum(), int(lengths.sum())
 
     @torch.no_grad()
@@ -250,6 +262,7 @@ class Trainer:
             "average": self.average,
             "costs": torch.tensor(self.info.hmms.costs),
             "counts": torch.tensor(self.counts),
+            "anchor": self.anchor.sums if self.anchor else None,
         }
         save_tensors(state, self.checkpoint)
 
@@ -266,5 +279,7 @@ class Trainer:
             optimizer.load_state_dict(saved)
         self.average = [mean.to(self.processes.device) for mean in state["average"]]
         self.counts = state["counts"].numpy()
+        if self.anchor:
+            self.anchor.sums.copy_(state["anchor"])
         self._set_costs(state["costs"].numpy())
         logger.info("resuming after %d epochs and %d steps", self.progress.epoch, self.progress.step)

@@ -11,8 +11,8 @@ import torch
 
 from asr_fst.fst.k2_bridge import import_k2
 from asr_fst.graph.topology import Topology
+from asr_fst.model.anchor import default_weight
 from asr_fst.model.inputs import Inputs
-from asr_fst.model.model_dir import ModelInfo
 from asr_fst.model.priors import divide_by_priors
 from asr_fst.model.processes import join_processes
 from asr_fst.model.settings import VERSION_1, NetworkSettings, TrainSettings
@@ -34,14 +34,11 @@ def _fingerprint(inputs: Inputs, settings: str) -> str:
     return digest.hexdigest()
 
 
-def _identify(inputs: Inputs, folder: Path, info: ModelInfo, settings: str) -> tuple[ModelInfo, str]:
-    """The model to train and the run's fingerprint. A run that began with a version 1 network ends with one."""
-    if found := checkpoint_fingerprint(folder):
-        older = re.sub(rf", ({'|'.join(VERSION_1)})=[^,]+", "", settings)
-        if found == _fingerprint(inputs, older):
-            logger.warning("%s has a run of an earlier network, which goes on; delete it to train today's", folder)
-            return replace(info, network=replace(info.network, **VERSION_1)), found
-    return info, _fingerprint(inputs, settings)
+def _began_in_version_1(inputs: Inputs, folder: Path, settings: str) -> str | None:
+    """The fingerprint of the folder's checkpoint, if that is of this run but of the settings that version 1 had."""
+    found = checkpoint_fingerprint(folder)
+    older = re.sub(rf", ({'|'.join(VERSION_1)}|anchor)=[^,]+", "", settings)
+    return found if found and found == _fingerprint(inputs, older) else None
 
 
 def train_model(
@@ -64,8 +61,12 @@ def train_model(
         for stale in folder.glob(".*.partial-*") if processes.rank == 0 else ():  # left by a kill
             shutil.rmtree(stale, ignore_errors=True)
         described = repr((info.tokens.symbols, topology, network, settings, processes.count))
-        info, fingerprint = _identify(inputs, folder, info, described)
-        run = Run(folder, settings, processes, fingerprint, checkpoint_seconds)
+        if fingerprint := _began_in_version_1(inputs, folder, described):
+            logger.warning("%s has a run of an earlier network, which goes on; delete it to train today's", folder)
+            info, settings = replace(info, network=replace(info.network, **VERSION_1)), replace(settings, anchor=0.0)
+        elif settings.anchor < 0:
+            settings = replace(settings, anchor=default_weight(topology))
+        run = Run(folder, settings, processes, fingerprint or _fingerprint(inputs, described), checkpoint_seconds)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)
         size = sum(weight.numel() for weight in model.network.parameters())

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from asr_fst.data.fbank import cepstral_basis
 from asr_fst.data.features import Utterance
 from asr_fst.errors import InputError
 from asr_fst.graph.context_tree import ContextTree, Statistics, grow_tree
@@ -18,15 +19,13 @@ from asr_fst.model.trained import TrainedModel
 from asr_fst.search.align import Segment, align
 
 logger = logging.getLogger(__name__)
-_CEPSTRA = 13
 _MAX_UTTERANCES = 20_000  # far more than a tree of thousands of leaves needs
 
 
 def _describe(utterance: Utterance, units: Sequence[Segment], subsampling: int) -> np.ndarray:
     """A vector for each unit: the cepstra at its start, its middle and its end."""
     frames, bins = utterance.frames.shape
-    cosines = np.cos(np.outer(np.arange(bins) + 0.5, np.arange(_CEPSTRA)) * (np.pi / bins))
-    cepstra = (utterance.frames - utterance.mean) @ cosines
+    cepstra = (utterance.frames - utterance.mean) @ cepstral_basis(bins)
     places = subsampling * np.array([(u.start, (u.start + u.end) / 2, u.end) for u in units])
     return cepstra[np.minimum(places.astype(int), frames - 1)].reshape(len(units), -1)
 

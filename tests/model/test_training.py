@@ -20,7 +20,10 @@ from asr_fst.graph.topology import TOPOLOGIES
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.jobs.task import Resources, full_command
 from asr_fst.lang.lang import Lang
+from asr_fst.model.anchor import Anchor, _moments
+from asr_fst.model.examples import Planned
 from asr_fst.model.network import Network, _Spans, frame_mask
+from asr_fst.model.processes import Processes
 from asr_fst.model.settings import make_settings
 from asr_fst.model.trained import TrainedModel
 from asr_fst.model.trainer import Trainer
@@ -104,6 +107,31 @@ def test_a_model_learns_to_recognise_and_align(options, corpus, cli, tmp_path):
     assert parts[0] == parts[1] + parts[2]
 
 
+def test_anchored_training_finds_the_true_times(corpus, cli, tmp_path):
+    cli(*corpus.arguments(tmp_path / "model", f"--epochs 16 {PLAIN} --topology lr2-sil --layers 3"))
+    cli("align", corpus.lang, tmp_path / "model", corpus.dev, tmp_path / "ali")
+    found = np.cumsum([list(map(float, row[2:4])) for _, row in read_fields(tmp_path / "ali" / "words.ctm")], 1)
+    assert np.abs(found - [pair for _, times in corpus.truth for pair in times]).mean() < 0.015
+
+
+def test_the_anchors_gaussians_are_those_of_the_frames_aligned_to_them(corpus):
+    info = SimpleNamespace(network=SimpleNamespace(subsampling=3), hmms=SimpleNamespace(num_columns=2))
+    anchor, utterances = Anchor(info, 0.5, Processes(0, 1, torch.device("cpu"))), corpus.train[:4]
+    batch = Planned(utterances, np.array([len(u.frames) for u in utterances]))
+    moments = _moments(torch.from_numpy(batch.frames()).float(), torch.from_numpy(batch.lengths), 3)
+    real, first = moments[:, :, 0] == 1, (torch.arange(len(moments)) % 3 == 0)[:, None]
+    assert real.sum(0).tolist() == [-(-len(u.frames) // 3) for u in utterances]
+    posteriors = torch.stack([real & first, real & ~first], 2).float()
+    (anchor.guide(batch) * posteriors).sum().backward()
+    anchor.learn(1e-6)  # a million times the frames, which leaves the prior no say
+    x = moments[:, :, 1:27]
+    parts = [x[posteriors[:, :, column] == 1] for column in (0, 1)]
+    normals = [torch.distributions.Normal(part.mean(0), part.std(0, correction=0).clamp(min=1)) for part in parts]
+    scores = torch.stack([normal.log_prob(x[real]).sum(1) for normal in normals], 1)
+    expected = 0.5 * (scores - scores.amax(1, keepdim=True)).clamp(min=-30)
+    torch.testing.assert_close(anchor.guide(batch).detach()[real], expected, atol=1e-2, rtol=0)
+
+
 def test_a_word_runs_from_its_first_tokens_first_frame_to_its_last_tokens_last(corpus):
     lang = Lang.load(corpus.lang)
     frames = [
@@ -118,6 +146,7 @@ def test_a_word_runs_from_its_first_tokens_first_frame_to_its_last_tokens_last(c
 
 def test_a_run_that_is_stopped_again_and_again_ends_with_the_same_weights(corpus, cli, tmp_path, monkeypatch):
     options = "--epochs 4 --average 0.5 --transitions learned --context triphone --leaf-count 5 --checkpoint-seconds 0"
+    options += " --anchor 0.1 --adapt utterance"
     cli(*corpus.arguments(tmp_path / "whole", options))
     step, calls, output = Trainer._step, [], ""
 
@@ -166,7 +195,7 @@ def test_bad_utterances_are_named_and_never_reach_the_weights(corpus, cli, tmp_p
         replace(first, id="spoiled", frames=spoiled),
     ]
     write_features(tmp_path / "feats", Fbank(), odd + rest)
-    arguments = corpus.arguments(tmp_path / "model", "--epochs 1 --stretch 0", tmp_path / "feats")
+    arguments = corpus.arguments(tmp_path / "model", "--epochs 1 --stretch 0 --anchor 0.1", tmp_path / "feats")
     output = cli(*arguments, "--check")
     assert "2 utterances are too short for their transcripts (empty, short)" in output
     assert "(zebra), so 1 utterances are left out (foreign)" in output and "41 of 44" in output
@@ -207,7 +236,7 @@ def test_tensorboard_holds_the_logs_values(corpus, cli, tmp_path, need):
 
 
 def test_two_processes_train_one_model(corpus, cli, tmp_path):
-    options = f"--epochs 24 {PLAIN} --transitions learned --context biphone --leaves 6 --leaf-count 5"
+    options = f"--epochs 24 {PLAIN} --anchor 0.02 --transitions learned --context biphone --leaves 6 --leaf-count 5"
     command = full_command(["-m", "asr_fst", *corpus.arguments(tmp_path, options)], Resources(processes=2))
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and done.stderr.count("in 2 process(es)") == 1, done.stderr
