@@ -67,7 +67,8 @@ def main() -> None:
 def run(*first_arguments: str) -> None:
     """The program. Collecting garbage as often as Python does, and again at exit, is a third of a short command."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Triton, which torch loads where it is installed, reports at length on whatever is left uncollected.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     main([*first_arguments, *sys.argv[1:]], prog_name="asr-fst")
 
 
