@@ -5,7 +5,8 @@
 corpus_url=https://github.com/cmusphinx/an4/archive/refs/heads/master.tar.gz
 lexicon=corpus:lexicon.txt
 big_lm_order=3
-epochs=130
+topology=lr2
+epochs=100
 train_options="--learning-rate 0.012"
 lm_weight=0.6
 align=dev
