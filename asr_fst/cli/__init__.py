@@ -64,11 +64,15 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which torch may load, and which reports at length on all that is left
+        gc.freeze()
+
+
 def run(*first_arguments: str) -> None:
     """The program. Collecting garbage as often as Python does, and again at exit, is a third of a short command."""
     gc.set_threshold(100_000)
-    # Triton, which torch loads where it is installed, reports at length on whatever is left uncollected.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
     main([*first_arguments, *sys.argv[1:]], prog_name="asr-fst")
 
 
