@@ -8,9 +8,9 @@ import importlib
 from typing import Any
 
 _NAMES = {
-    "api.compiler": "GraphCompiler",
-    "api.decoding": "get_decoding get_lattice lattice_paths_to_text one_best_decoding rescore_with_whole_lattice",
-    "api.lexicon": "Lexicon arpa_to_fst",
+    "compat.compiler": "GraphCompiler",
+    "compat.decoding": "get_decoding get_lattice lattice_paths_to_text one_best_decoding rescore_with_whole_lattice",
+    "compat.lexicon": "Lexicon arpa_to_fst",
     "errors": "InputError",
     "fst.arc_map": "ArcMap",
     "fst.autograd": "with_weights",
@@ -30,7 +30,7 @@ _NAMES = {
     "fst.rational": "closure concat invert linear_fst project union",
     "fst.symbols": "SymbolTable",
     "fst.text": "from_text to_text",
-    "model.loss": "ctc_loss",
+    "compat.ctc_loss": "ctc_loss",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

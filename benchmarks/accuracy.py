@@ -11,7 +11,7 @@ import numpy as np
 from harness import ASR_FST, bench_graph, bench_lang, made, options, run, table
 
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.report.errors import align, count_errors
+from asr_fst.scoring.errors import align, count_errors
 from asr_fst.textio import read_fields, read_transcripts
 
 SETS = ("dev-clean", "test-other")

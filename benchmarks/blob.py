@@ -6,7 +6,7 @@ import sys
 import kaldi_peer
 from harness import ASR_FST, HERE, bench_g, bench_graph, bench_lang, options, run, table
 
-from asr_fst.report.errors import count_errors
+from asr_fst.scoring.errors import count_errors
 from asr_fst.textio import read_transcripts
 
 SET, BEAMS = "test-other", (10, 20)

@@ -9,7 +9,7 @@ import numpy as np
 from harness import ASR_FST, HERE, Run, bench_graph, bench_lang, made, options, run, table
 from kaldi_peer import LM_WEIGHT
 
-from asr_fst.report.errors import count_errors
+from asr_fst.scoring.errors import count_errors
 from asr_fst.textio import read_transcripts
 
 SET = "test-other"

@@ -12,12 +12,12 @@ import numpy as np
 from harness import table
 
 from asr_fst.cli import main as asr_fst
-from asr_fst.data.extraction import read_utterances
-from asr_fst.data.fbank import Fbank
-from asr_fst.data.features import Features, Utterance, write_features
+from asr_fst.features.extraction import read_utterances
+from asr_fst.features.fbank import Fbank
+from asr_fst.features.feature_dir import Features, Utterance, write_features
 from asr_fst.graph.compile import compile_graph
-from asr_fst.model.trained import TrainedModel
-from asr_fst.report.errors import count_errors
+from asr_fst.nn.trained import TrainedModel
+from asr_fst.scoring.errors import count_errors
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
 from asr_fst.textio import read_fields

@@ -9,8 +9,8 @@ from typing import Any
 from harness import table
 
 from asr_fst.cli import main as asr_fst
-from asr_fst.model import optimizer, trainer
-from asr_fst.model.examples import Examples
+from asr_fst.train import optimizer, trainer
+from asr_fst.train.examples import Examples
 
 WARM_UP = 10  # steps
 

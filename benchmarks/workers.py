@@ -86,7 +86,7 @@ def ours(graph: str, emissions: str, settings: str) -> dict:
 
 def our_rescoring(decoded: str, lm: str, weights: str) -> dict:
     """Loading the LM and the lattices, rescoring, and the transcripts under each weight."""
-    from asr_fst.search.rescore_dir import Rescoring
+    from asr_fst.lattice.rescore_dir import Rescoring
 
     pairs, texts = [(weight, 0.0) for weight in json.loads(weights)], []
 

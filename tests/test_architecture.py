@@ -4,8 +4,11 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "__main__ cli report transcribe api model data search blob graph lm lang fst store jobs"
-PLUMBING = "progress jit audio_files textio errors __init__"
+LAYERS = (
+    "__main__ cli recipe report scoring recognize train compat align nn loss features data search lattice blob "
+    "graph hmm lm lang fst io jobs"
+)
+PLUMBING = "jit textio errors __init__"
 
 
 def test_imports_point_one_way():

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from asr_fst.graph.topology import OUTSIDE
+from asr_fst.hmm.topology import OUTSIDE
 
 LN10 = math.log(10)
 

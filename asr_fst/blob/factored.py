@@ -13,8 +13,8 @@ from numba import float32, int32
 from asr_fst.blob.bits import Column, fetch, item
 from asr_fst.blob.container import Container
 from asr_fst.blob.packed import Arcs, PackedView, arcs_of, cost_of, field_of, packed_view
-from asr_fst.graph.labels import ENDS
 from asr_fst.graph.views import emit, expand, final_cost
+from asr_fst.hmm.labels import ENDS
 from asr_fst.jit import implements, inline
 
 # The lowest two bits of a key. Above them, a PAUSE (optional silence after a word) has what its root has;

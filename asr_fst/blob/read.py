@@ -15,9 +15,9 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.expand import topology_view
 from asr_fst.graph.foreign import MAX_COLUMNS
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.labels import column_transitions, output_rows
-from asr_fst.graph.topology import Topology
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.labels import column_transitions, output_rows
+from asr_fst.hmm.topology import Topology
 
 
 def load_blob(path: str | Path) -> Graph:

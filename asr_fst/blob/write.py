@@ -17,11 +17,11 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.compile import choose_units, load_g, open_g
 from asr_fst.graph.expand import topology_view
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.labels import output_rows
 from asr_fst.graph.lg import sort_lexicon
 from asr_fst.graph.speller import build_speller
-from asr_fst.graph.topology import Topology
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.labels import output_rows
+from asr_fst.hmm.topology import Topology
 from asr_fst.jobs.outputs import whole_file
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.spelling import token_text

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from asr_fst.errors import InputError
-from asr_fst.jobs.stages import maker_hint
+from asr_fst.recipe.layout import maker_hint
 
 
 class _Commands(click.Group):

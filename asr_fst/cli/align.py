@@ -20,8 +20,8 @@ def command(lang: Path, model: Path, feats: Path, out: Path, textgrid: bool, sha
     The folder OUT gets words.ctm and phones.ctm, with times from the start of each utterance, and failed.txt, which
     names the utterances that have no alignment.
     """
+    from asr_fst.align.alignment import write_alignments
     from asr_fst.jobs.outputs import refuse_overwriting
-    from asr_fst.model.alignment import write_alignments
 
     refuse_overwriting(out, lang, model, feats)
     write_alignments(lang, model, feats, out, textgrids=textgrid, shard=shard)

@@ -17,7 +17,7 @@ def command(lang: Path, arpa: Path, out: Path, max_order: int | None) -> None:
 
     Backoff arcs read #0 and write nothing, as in Kaldi.
     """
-    from asr_fst.api.lexicon import arpa_to_fst
+    from asr_fst.compat.lexicon import arpa_to_fst
     from asr_fst.jobs.outputs import refuse_overwriting
 
     refuse_overwriting(out, arpa)

@@ -44,7 +44,7 @@ def command(
     refuse_overwriting(out, *lms, *filter(None, [model]))
     lm = lms[0] if lms else None
     if engine == "k2":
-        from asr_fst.graph.k2_compile import compile_with_k2
+        from asr_fst.compat.k2_compile import compile_with_k2
 
         graph = compile_with_k2(lang, lm, topology or "ctc", model)
     else:

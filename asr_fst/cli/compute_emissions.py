@@ -18,6 +18,6 @@ def command(model: str, feats: Path, out: Path, shard: str | None) -> None:
     FEATS is an output of compute-fbank, or a data dir. With a data dir, MODEL may also be a Hugging Face CTC model,
     by name or folder.
     """
-    from asr_fst.model.emissions import compute_emissions
+    from asr_fst.recognize.emissions import compute_emissions
 
     compute_emissions(model, feats, out, shard)

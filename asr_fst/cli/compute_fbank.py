@@ -22,6 +22,6 @@ def command(data: Path, out: Path, speeds: list[float], shard: str | None) -> No
     Audio of any rate is resampled to 16 kHz, and channels are averaged. Speed 1 is always written; only training
     uses the others. Commands that take features also take a folder of shards' outputs.
     """
-    from asr_fst.data.extraction import compute_fbank
+    from asr_fst.features.extraction import compute_fbank
 
     compute_fbank(data, out, speeds, shard)

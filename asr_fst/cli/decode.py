@@ -57,7 +57,7 @@ def command(
     names = select_shard(utterances, shard)
     searcher: Any = Search
     if engine == "k2":
-        from asr_fst.search.k2_search import K2Search
+        from asr_fst.compat.k2_search import K2Search
 
         searcher = K2Search
     decode_set(add_hotwords(searched), utterances, out, settings, frame_shift or model_shift, names, nj, searcher)

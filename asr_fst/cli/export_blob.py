@@ -54,7 +54,7 @@ def command(
     from asr_fst.blob.sources import is_lang_dir
     from asr_fst.blob.write import write_blob, write_factored, write_runtime
     from asr_fst.graph.speller import UNKNOWN_COST
-    from asr_fst.graph.units import read_model_json
+    from asr_fst.hmm.units import read_model_json
     from asr_fst.jobs.outputs import refuse_overwriting
 
     refuse_overwriting(out, graph, *filter(None, [lm]))

@@ -18,7 +18,7 @@ def command(decode_dir: Path, out: Path) -> None:
     `lattice-best-path --lm-scale=0.5 ark:DIR/lat.txt ark,t:-`.
     """
     from asr_fst.jobs.outputs import refuse_overwriting
-    from asr_fst.search.kaldi_lattices import export_lattices
+    from asr_fst.lattice.kaldi_lattices import export_lattices
 
     refuse_overwriting(out, decode_dir)
     click.echo(f"{out}: {export_lattices(decode_dir, out):,} lattices")

@@ -16,8 +16,8 @@ def command(model: Path, out: Path, int8: bool) -> None:
 
     With a graph.wfst from export-blob in it too, DIR is all that `transcribe` needs, and it runs without torch.
     """
-    from asr_fst.model.onnx import ONNX_FILE
-    from asr_fst.model.onnx_export import export_onnx
+    from asr_fst.recognize.onnx import ONNX_FILE
+    from asr_fst.recognize.onnx_export import export_onnx
 
     export_onnx(model, out, int8)
     click.echo(f"{out / ONNX_FILE}: {(out / ONNX_FILE).stat().st_size:,} bytes")

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from asr_fst.jobs.interrupts import stop_with_parent
-from asr_fst.jobs.job import Job, run_job
-from asr_fst.jobs.task import Resources
+from asr_fst.recipe.interrupts import stop_with_parent
+from asr_fst.recipe.job import Job, run_job
+from asr_fst.recipe.task import Resources
 
 _PATH = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(1)

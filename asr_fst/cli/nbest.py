@@ -13,7 +13,7 @@ from asr_fst.cli._options import INPUT
 @click.option("--costs", is_flag=True, help="Put each one's cost after its id.")
 def command(decoded: Path, count: int, costs: bool) -> None:
     """Print the best word sequences of each lattice in OUT, as lines of `UTTERANCE-RANK word ...`."""
-    from asr_fst.search.archive import Archive
+    from asr_fst.lattice.archive import Archive
 
     for name, lattice in Archive(decoded).items():
         for rank, hypothesis in enumerate(lattice.nbest(count), 1):

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from asr_fst.cli._options import OUTPUT
-from asr_fst.jobs.recipes import new_recipe
+from asr_fst.recipe.recipes import new_recipe
 
 
 @click.command()

@@ -12,8 +12,8 @@ from asr_fst.cli._options import INPUT
 @click.argument("decoded", metavar="OUT", type=INPUT)
 def command(reference: Path, decoded: Path) -> None:
     """Print the lowest word error rate that any paths of the lattices in OUT give: a floor for rescoring."""
-    from asr_fst.report.tuning import read_references
-    from asr_fst.search.archive import Archive
+    from asr_fst.lattice.archive import Archive
+    from asr_fst.scoring.tuning import read_references
 
     archive, errors, words, arcs = Archive(decoded), 0, 0, 0
     for name, truth in read_references(reference, list(archive)).items():

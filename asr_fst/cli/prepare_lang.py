@@ -59,7 +59,7 @@ def command(
     table = read_tokens(tokens) if tokens else None
     with whole_dir(folder, SETTINGS) as partial:
         if model:
-            from asr_fst.model.pretrained import pretrained_tokens
+            from asr_fst.recognize.pretrained import pretrained_tokens
 
             table = pretrained_tokens(model)
             if texts:

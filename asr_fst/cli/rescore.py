@@ -50,8 +50,8 @@ def command(
     for the first, and each pair's transcripts go to `text_LMWEIGHT_PENALTY`.
     """
     from asr_fst.jobs.shards import select_shard
-    from asr_fst.search.decode_dir import read_info
-    from asr_fst.search.rescore_dir import Rescoring, rescore_set
+    from asr_fst.lattice.decode_dir import read_info
+    from asr_fst.lattice.rescore_dir import Rescoring, rescore_set
 
     if weights_from and (lm_weight or word_penalty or reference):
         raise click.UsageError("--weights-from takes the place of --lm-weight, --word-penalty and --reference")
@@ -62,7 +62,7 @@ def command(
     rescoring = Rescoring(decoded, lm, nj)
     names, count = select_shard(rescoring.archive, shard), None
     if reference:
-        from asr_fst.report.tuning import error_counter
+        from asr_fst.scoring.tuning import error_counter
 
         count = error_counter(reference, names, unit)
     chosen = rescore_set(rescoring, out, names, weights, count, lattices)

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from asr_fst.jobs.recipes import root
+from asr_fst.recipe.recipes import root
 
 
 @click.command()

@@ -38,7 +38,7 @@ def command(
     Each is a file of lines `utterance-id word word ...`, or a folder with such a file named `text`. An utterance
     that HYP lacks is scored as empty.
     """
-    from asr_fst.report import scoring
+    from asr_fst.scoring import score as scoring
 
     score = scoring.Score.read(ref, hyp, unit, ignore_case)
     results, parts = {"version": 1, "unit": unit, **score.summary()}, []

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from asr_fst.cli._options import INPUT, OUTPUT
-from asr_fst.graph.topology import TOPOLOGIES, get_topology
-from asr_fst.model.settings import CONFIGS, NetworkSettings, TrainSettings, make_settings
+from asr_fst.hmm.topology import TOPOLOGIES, get_topology
+from asr_fst.nn.settings import CONFIGS, NetworkSettings, TrainSettings, make_settings
 
 
 def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -50,12 +50,12 @@ def command(
     several processes, run `torchrun --nproc-per-node N -m asr_fst train ...`.
     """
     settings = make_settings(config, **{name: value for name, value in changes.items() if value is not None})
-    from asr_fst.model.inputs import Inputs
+    from asr_fst.train.inputs import Inputs
 
     shape, inputs = get_topology(topology), Inputs(lang, feats, dev)
     if check:
         inputs.examples(inputs.first_info(shape, *settings))
         return
-    from asr_fst.model.training import train_model
+    from asr_fst.train.training import train_model
 
     train_model(inputs, model, shape, *settings, checkpoint_seconds)

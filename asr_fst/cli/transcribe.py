@@ -13,7 +13,7 @@ from asr_fst.cli._search_options import hotword_options, search_options
 from asr_fst.search.settings import SearchSettings
 
 if TYPE_CHECKING:
-    from asr_fst.transcribe.recognizer import Recognizer
+    from asr_fst.recognize.recognizer import Recognizer
 
 AUDIO = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 LIVE_PAUSE = 0.6
@@ -66,9 +66,9 @@ def command(
       asr-fst transcribe facebook/wav2vec2-base-960h talk.mp3 --lm-text notes.txt
       arecord -f S16_LE -r 16000 | asr-fst transcribe exp/export -
     """
-    from asr_fst.transcribe.audio import read_audio_file, read_pcm
-    from asr_fst.transcribe.formats import FILE_FORMATS, LIVE_FORMATS
-    from asr_fst.transcribe.outputs import STDIN, output_path, recording_names, write_transcripts
+    from asr_fst.io.audio import read_audio_file, read_pcm
+    from asr_fst.recognize.formats import FILE_FORMATS, LIVE_FORMATS
+    from asr_fst.recognize.outputs import STDIN, output_path, recording_names, write_transcripts
 
     names, out = recording_names(audio), output_path(output, audio) if output else None
     suffix = out.suffix[1:].lower() if out else ""
@@ -92,9 +92,9 @@ def command(
 def _recognizer(
     name: str, graph: Path | None, lm_text: Path | None, settings: SearchSettings, add_hotwords: Callable[[Any], Any]
 ) -> "Recognizer":
-    from asr_fst.model.acoustic import load_acoustic_model
-    from asr_fst.transcribe.graphs import default_weights, find_graph, graph_from_text, open_graph
-    from asr_fst.transcribe.recognizer import Recognizer
+    from asr_fst.recognize.acoustic import load_acoustic_model
+    from asr_fst.recognize.graphs import default_weights, find_graph, graph_from_text, open_graph
+    from asr_fst.recognize.recognizer import Recognizer
 
     def given(option: str) -> bool:
         return click.get_current_context().get_parameter_source(option) != click.core.ParameterSource.DEFAULT

@@ -1,1 +1,1 @@
-"""Manifests, features and batches."""
+"""Corpora and data dirs."""

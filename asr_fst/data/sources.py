@@ -6,12 +6,12 @@ from pathlib import Path
 
 from lhotse import Recording, SupervisionSegment
 
-from asr_fst.audio_files import audio_files
 from asr_fst.data.builder import STRICT, Builder, Leniency, as_id, find_audio
 from asr_fst.data.datadir import DataDir, read_manifest
 from asr_fst.data.kaldi_dir import read_kaldi_dir, read_table
 from asr_fst.data.table import read_table_file
 from asr_fst.errors import InputError
+from asr_fst.io.audio_files import audio_files
 from asr_fst.lang.reserved import some
 from asr_fst.textio import read_text
 

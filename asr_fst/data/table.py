@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from asr_fst.audio_files import AUDIO_SUFFIXES
 from asr_fst.data.builder import Builder, as_id, find_audio
 from asr_fst.errors import InputError
+from asr_fst.io.audio_files import AUDIO_SUFFIXES
 from asr_fst.textio import read_text
 
 # The names that a column may have, best first, in lower case and without separators.

@@ -8,7 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
 from asr_fst.graph.expand import expand_batch
-from asr_fst.graph.hmms import Hmms
+from asr_fst.hmm.hmms import Hmms
 from asr_fst.jit import kernel
 
 MAX_CELLS = 1 << 30  # frames x states of one utterance

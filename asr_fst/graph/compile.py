@@ -8,15 +8,15 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.graph.context import apply_context
-from asr_fst.graph.context_tree import ContextTree
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.labels import output_rows
 from asr_fst.graph.lg import build_lg, sort_lexicon
 from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, with_unknown_cost
-from asr_fst.graph.topology import Topology, get_topology
-from asr_fst.graph.units import Units
+from asr_fst.hmm.context_tree import ContextTree
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.labels import output_rows
+from asr_fst.hmm.topology import Topology, get_topology
+from asr_fst.hmm.units import Units
 from asr_fst.lang.lang import Lang
 from asr_fst.lm.model import load_lm
 from asr_fst.lm.scorer import unigram_state

@@ -8,7 +8,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
-from asr_fst.graph.context_tree import ContextTree
+from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.jit import hot_kernel, inline
 
 # A state of the result: a state of the token graph, the last token, and the set that the next must be in.

@@ -7,8 +7,8 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
-from asr_fst.graph.hmms import Hmms
 from asr_fst.graph.views import WIDE_ARC, ListSink, array_view, emit, expand, final_cost, foresee, warm
+from asr_fst.hmm.hmms import Hmms
 from asr_fst.jit import f32, hot_kernel, i32, i64, implements, inline
 
 

@@ -13,7 +13,7 @@ from asr_fst.fst.k2_files import write_k2
 from asr_fst.fst.openfst import write_openfst
 from asr_fst.fst.order import sorted_arcs
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.labels import BEGINS
+from asr_fst.hmm.labels import BEGINS
 from asr_fst.jobs.outputs import whole_dir
 
 MARKER = "export.json"

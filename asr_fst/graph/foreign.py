@@ -11,8 +11,8 @@ from asr_fst.fst.openfst import read_openfst
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.fst.torch_files import load_tensors
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.labels import column_transitions, output_rows
 from asr_fst.graph.views import array_view
+from asr_fst.hmm.labels import column_transitions, output_rows
 from asr_fst.lang.reserved import BACKOFF, BOS, EOS
 
 MAX_COLUMNS = 1 << 22

@@ -10,11 +10,11 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst, frozen
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.labels import BEGINS, OUTPUT, TRANSITION
 from asr_fst.graph.views import array_view
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.labels import BEGINS, OUTPUT, TRANSITION
+from asr_fst.io.store import load_arrays, save_arrays
 from asr_fst.jobs.outputs import whole_dir
-from asr_fst.store import load_arrays, save_arrays
 
 VERSION = 1
 GRAPH_FILE = "HLG.bin"

@@ -8,7 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
 from asr_fst.graph.graph import Lg
-from asr_fst.graph.labels import output_rows, token_labels
+from asr_fst.hmm.labels import output_rows, token_labels
 from asr_fst.jit import hot_kernel, inline
 from asr_fst.lang.lang import Lang
 

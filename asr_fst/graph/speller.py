@@ -3,8 +3,8 @@
 import numpy as np
 
 from asr_fst.fst.core import Fst
-from asr_fst.graph.labels import BEGINS, ENDS
 from asr_fst.graph.lg import SortedLexicon
+from asr_fst.hmm.labels import BEGINS, ENDS
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.spelling import token_text
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from asr_fst.fst.core import Fst
 from asr_fst.graph.context import apply_context
-from asr_fst.graph.context_tree import ContextTree
-from asr_fst.graph.labels import token_labels
+from asr_fst.hmm.context_tree import ContextTree
+from asr_fst.hmm.labels import token_labels
 from asr_fst.lang.lang import Lang
 
 MAX_HISTORIES = 1000  # of two or more units, in the denominator's n-gram

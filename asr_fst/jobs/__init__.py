@@ -1,1 +1,1 @@
-"""Outputs that appear whole, and the jobs that make them."""
+"""What a command needs to be a job: safe outputs, shards and progress."""

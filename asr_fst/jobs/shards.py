@@ -1,12 +1,13 @@
-"""Divides work among jobs."""
+"""Divides work among jobs, and among a job's threads."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from asr_fst.errors import InputError
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def parse_shard(shard: str) -> tuple[int, int]:
@@ -22,3 +23,19 @@ def select_shard(items: Iterable[Item], shard: str | None) -> list[Item]:
     everything = list(items)
     index, count = parse_shard(shard or "1/1")
     return everything[len(everything) * (index - 1) // count : len(everything) * index // count]
+
+
+def in_threads(work: Callable[[str], Result], names: Sequence[str], jobs: int) -> Iterator[Result]:
+    """The results in order. Kernels release the GIL, so threads run side by side on one copy of a graph."""
+    if jobs == 1:
+        yield from map(work, names)
+        return
+    from collections import deque
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(jobs) as pool:
+        running = deque(pool.submit(work, name) for name in names[: 8 * jobs])
+        for name in names[8 * jobs :]:
+            yield running.popleft().result()
+            running.append(pool.submit(work, name))
+        yield from (future.result() for future in running)

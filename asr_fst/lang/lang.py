@@ -13,10 +13,10 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import frozen, offsets_of
 from asr_fst.fst.symbols import SymbolTable
+from asr_fst.io.store import load_arrays, save_arrays, stored_json
 from asr_fst.lang.lexicon import Entry, read_lexicon
 from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary
 from asr_fst.lang.spelling import Speller
-from asr_fst.store import load_arrays, save_arrays, stored_json
 
 VERSION = 1
 SETTINGS = "lang.json"

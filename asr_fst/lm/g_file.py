@@ -8,7 +8,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.openfst import write_openfst
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.jobs.fingerprints import file_digest
+from asr_fst.io.fingerprints import file_digest
 from asr_fst.jobs.outputs import whole_file
 
 VERSION = 1

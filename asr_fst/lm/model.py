@@ -14,14 +14,14 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import EPSILON, Fst
 from asr_fst.fst.openfst import MAGIC, read_openfst
 from asr_fst.fst.symbols import SymbolTable
+from asr_fst.io.fingerprints import Fingerprints
+from asr_fst.io.store import load_arrays, save_arrays
 from asr_fst.jit import cache_dir
-from asr_fst.jobs.fingerprints import Fingerprints
 from asr_fst.lang.reserved import BACKOFF, BOS, EOS, EPS, find_unknown
 from asr_fst.lm.acceptor import backoff_acceptor, deterministic_grammar, without_sentence_marks
 from asr_fst.lm.convert import backoff_label, match_words, ngram_fst, own_words
 from asr_fst.lm.g_file import check_words, words_digest
 from asr_fst.lm.phrases import read_phrases
-from asr_fst.store import load_arrays, save_arrays
 
 VERSION = 1
 _HEAD_BYTES = 1 << 20

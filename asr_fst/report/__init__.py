@@ -1,1 +1,1 @@
-"""Error rates and reports."""
+"""The report page, and what `info` says of a file."""

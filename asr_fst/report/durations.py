@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from asr_fst.graph.units import Units, read_model_json
+from asr_fst.hmm.units import Units, read_model_json
 from asr_fst.textio import read_fields
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from asr_fst.fst.core import Fst
-from asr_fst.graph.hmms import Hmms
+from asr_fst.hmm.hmms import Hmms
 
 if TYPE_CHECKING:
     from asr_fst.graph.graph import Graph

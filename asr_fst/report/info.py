@@ -9,11 +9,11 @@ from asr_fst.blob.container import is_blob
 from asr_fst.blob.sources import is_k2_file, is_lang_dir, read_graph_file
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import GRAPH_FILE, SOURCES_FILE, Graph
-from asr_fst.graph.units import HMMS_FILE, MODEL_FILE
+from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE
 from asr_fst.lang.lang import Lang
+from asr_fst.lattice.decode_dir import INFO, read_info
 from asr_fst.lm.model import lm_kind
 from asr_fst.report.facts import Facts, fst_facts, graph_facts, hmm_facts, size_text
-from asr_fst.search.decode_dir import INFO, read_info
 from asr_fst.search.emissions import Emissions
 from asr_fst.search.settings import SearchSettings
 from asr_fst.textio import read_bytes, read_lines, read_transcripts
@@ -99,7 +99,7 @@ def _lang(path: Path) -> Facts:
 
 
 def _model(path: Path) -> Facts:
-    from asr_fst.model.model_dir import ModelInfo
+    from asr_fst.nn.model_dir import ModelInfo
 
     info, files = ModelInfo.load(path), [path / "weights.pt", path / "model.onnx"]
     facts: Facts = {"kind": "model dir" if files[0].exists() else "exported model", "tokens": len(info.tokens)}

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from html import escape
 
 from asr_fst.fst.distance import arc_posteriors
+from asr_fst.lattice.lattice import Lattice
 from asr_fst.report.charts import svg, text
-from asr_fst.search.lattice import Lattice
 
 _MOST_WORDS = 40
 _LANE = 46  # pixels

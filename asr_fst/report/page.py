@@ -6,15 +6,15 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from asr_fst.graph.units import MODEL_FILE
+from asr_fst.hmm.units import MODEL_FILE
+from asr_fst.lattice.archive import Archive
+from asr_fst.lattice.decode_dir import read_info
 from asr_fst.report.charts import bar_chart, line_chart
 from asr_fst.report.durations import aligned_durations, learned_durations
-from asr_fst.report.errors import Alignment
 from asr_fst.report.lattice_picture import draw_lattice
 from asr_fst.report.results import SYSTEMS, Results, remarks, result_rows
-from asr_fst.report.scoring import RATE_NAMES, Score, error_kind, read_speakers, speaker_rows
-from asr_fst.search.archive import Archive
-from asr_fst.search.decode_dir import read_info
+from asr_fst.scoring.errors import Alignment
+from asr_fst.scoring.score import RATE_NAMES, Score, error_kind, read_speakers, speaker_rows
 from asr_fst.textio import read_lines, read_text
 
 _STYLE = """

@@ -7,9 +7,9 @@ from typing import Any
 
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import GRAPH_FILE
-from asr_fst.graph.units import TREE_FILE
-from asr_fst.report.scoring import RATE_NAMES, Score, format_table
-from asr_fst.search.decode_dir import INFO, read_info
+from asr_fst.hmm.units import TREE_FILE
+from asr_fst.lattice.decode_dir import INFO, read_info
+from asr_fst.scoring.score import RATE_NAMES, Score, format_table
 from asr_fst.textio import read_transcripts
 
 SYSTEMS = {"decode": "first pass", "rescore": "rescored", "blob": "blob"}

@@ -1,1 +1,1 @@
-"""Beam search, lattices and rescoring."""
+"""The beam search."""

@@ -1,38 +1,21 @@
 """Decodes a set of utterances into a decode dir."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import Graph
-from asr_fst.progress import progress
-from asr_fst.search.decode_dir import write_decode_dir
-from asr_fst.search.hypothesis import Hypothesis
+from asr_fst.jobs.progress import progress
+from asr_fst.jobs.shards import in_threads
+from asr_fst.lattice.decode_dir import write_decode_dir
+from asr_fst.lattice.hypothesis import Hypothesis
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
-
-Result = TypeVar("Result")
-
-
-def in_threads(work: Callable[[str], Result], names: Sequence[str], jobs: int) -> Iterator[Result]:
-    """The results in order. Kernels release the GIL, so threads run side by side on one copy of a graph."""
-    if jobs == 1:
-        yield from map(work, names)
-        return
-    from collections import deque
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(jobs) as pool:
-        running = deque(pool.submit(work, name) for name in names[: 8 * jobs])
-        for name in names[8 * jobs :]:
-            yield running.popleft().result()
-            running.append(pool.submit(work, name))
-        yield from (future.result() for future in running)
 
 
 def decode_set(
@@ -58,7 +41,7 @@ def decode_set(
             raise InputError(f"utterance {name}: {error}", getattr(emissions, "path", None)) from None
         if not settings.lattices:
             return best, b""
-        from asr_fst.search.archive import pack_lattice
+        from asr_fst.lattice.archive import pack_lattice
 
         lattice = own.search.lattice()
         return lattice.with_confidences(best), pack_lattice(lattice)

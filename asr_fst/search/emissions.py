@@ -1,17 +1,14 @@
 """Reads emissions: a frames x columns array of log-probabilities for each utterance."""
 
 import tokenize
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from asr_fst.errors import InputError
+from asr_fst.io.store import ZIP_FAULTS
 from asr_fst.textio import split_fields
-
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError, KeyError)
 
 
 class Emissions(Mapping[str, np.ndarray]):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asr_fst.graph.labels import BEGINS, ENDS
 from asr_fst.graph.views import emit, expand, final_cost, foresee, warm
+from asr_fst.hmm.labels import BEGINS, ENDS
 from asr_fst.jit import f32, hot_kernel, i64, implements, inline, u32
 
 TOKEN = np.dtype(

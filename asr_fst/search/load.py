@@ -22,7 +22,7 @@ def load_graph(path: str | Path) -> Graph:
 
 def with_model(graph: Graph, model: str | Path, path: str | Path) -> tuple[Graph, float]:
     """The graph from `path` with a model dir's transitions, if the two belong together; and the frame shift."""
-    from asr_fst.graph.units import Units, read_model_json
+    from asr_fst.hmm.units import Units, read_model_json
 
     units = Units.load(model)
     if graph.tokens and graph.hmms:

@@ -7,16 +7,16 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import frozen
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.labels import BEGINS, ENTERS
+from asr_fst.hmm.labels import BEGINS, ENTERS
 from asr_fst.jit import kernel_over
 from asr_fst.lang.spelling import token_text
+from asr_fst.lattice.hypothesis import Hypothesis
 from asr_fst.search.frames import CANDIDATE, COLLECT, FULL, NODE, NOT_A_NUMBER, STATUS, TOKEN, Workspace, advance
-from asr_fst.search.hypothesis import Hypothesis
 from asr_fst.search.settings import SearchSettings
 from asr_fst.search.trace import Trace, drop_dead_nodes, settled_frame, trace_words
 
 if TYPE_CHECKING:
-    from asr_fst.search.lattice import Lattice
+    from asr_fst.lattice.lattice import Lattice
 
 MAX_FRAMES = 1 << 30
 _FIRST_COLLECTION = 1 << 15  # nodes
@@ -107,7 +107,7 @@ class Search:
 
     def lattice(self) -> "Lattice":
         """After `end`, every word sequence within the lattice beam of the best."""
-        from asr_fst.search.lattice import Lattice
+        from asr_fst.lattice.lattice import Lattice
 
         if not (self._ended and self.settings.lattices):
             raise InputError("a lattice needs the setting `lattices`, and comes after `end`")

@@ -1,9 +1,9 @@
 """The settings of a search."""
 
-import math
 from dataclasses import dataclass
 
 from asr_fst.errors import InputError
+from asr_fst.lattice.weights import check_weights
 
 BOOST = 4.0  # of each word of a hotword
 
@@ -31,10 +31,3 @@ class SearchSettings:
             raise InputError(f"the beams are {self.beam} and {self.lattice_beam}; they must be positive")
         if not 0 <= self.min_active <= self.max_active < 2**31 or not self.max_active:
             raise InputError(f"cannot keep from {self.min_active} to {self.max_active} active states")
-
-
-def check_weights(lm_weight: float, word_penalty: float) -> None:
-    if not 0 <= lm_weight < 1e6:
-        raise InputError(f"the LM weight is {lm_weight}; it must be from 0 to a million")
-    if not math.fabs(word_penalty) < 1e6:
-        raise InputError(f"the word penalty is {word_penalty}; it must be within a million of 0")

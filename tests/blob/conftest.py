@@ -9,16 +9,16 @@ import pytest
 from toy import Toy, ToyLm
 
 from asr_fst.blob.write import write_blob
-from asr_fst.data.fbank import Fbank
+from asr_fst.features.fbank import Fbank
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.compile import compile_graph
-from asr_fst.graph.context_tree import ContextTree
 from asr_fst.graph.export import column_graph
 from asr_fst.graph.foreign import graph_of
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.topology import TOPOLOGIES
-from asr_fst.model.model_dir import ModelInfo
-from asr_fst.model.settings import NetworkSettings
+from asr_fst.hmm.context_tree import ContextTree
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.topology import TOPOLOGIES
+from asr_fst.nn.model_dir import ModelInfo
+from asr_fst.nn.settings import NetworkSettings
 
 LAYOUTS = ("plain", "static", "factored")
 

@@ -16,7 +16,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.k2_files import read_k2, write_k2
 from asr_fst.fst.openfst import write_openfst
-from asr_fst.graph.topology import TOPOLOGIES
+from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
 from asr_fst.textio import read_transcripts
@@ -137,7 +137,7 @@ def test_a_layout_that_cannot_hold_the_graph_is_refused(example, tmp_path):
 
 
 def test_the_bench_graph_meets_its_sizes_and_keeps_its_word_errors(shared_data, cli, tmp_path):
-    from asr_fst.report.errors import count_errors
+    from asr_fst.scoring.errors import count_errors
 
     bench, lang, graph, openfst_bytes = shared_data("bench"), tmp_path / "lang", tmp_path / "graph", 274e6
     cli("prepare-lang", "--lexicon", bench / "lexicon.txt", "--tokens", bench / "tokens.txt", "--sil-prob", 0, lang)

@@ -12,14 +12,14 @@ import soundfile
 import torch
 from toy import Toy
 
-from asr_fst.data.fbank import Fbank
+from asr_fst.features.fbank import Fbank
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.topology import TOPOLOGIES
-from asr_fst.model.model_dir import ModelInfo
-from asr_fst.model.onnx import OnnxModel
-from asr_fst.model.settings import NetworkSettings
-from asr_fst.model.trained import TrainedModel
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.topology import TOPOLOGIES
+from asr_fst.nn.model_dir import ModelInfo
+from asr_fst.nn.settings import NetworkSettings
+from asr_fst.nn.trained import TrainedModel
+from asr_fst.recognize.onnx import OnnxModel
 from asr_fst.search.load import load_graph
 from asr_fst.search.search import Search
 

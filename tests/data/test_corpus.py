@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from asr_fst.data.datadir import DataDir
-from asr_fst.jobs.recipes import root
+from asr_fst.recipe.recipes import root
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from asr_fst.fst.core import Fst
 from asr_fst.fst.openfst import write_openfst
 from asr_fst.graph.compile import compile_graph
 from asr_fst.graph.graph import GRAPH_FILE, Graph
-from asr_fst.graph.topology import TOPOLOGIES, get_topology
+from asr_fst.hmm.topology import TOPOLOGIES, get_topology
 from asr_fst.lang.lang import Lang
 
 

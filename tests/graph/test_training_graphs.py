@@ -8,8 +8,8 @@ import pytest
 
 from asr_fst.fst.core import Fst
 from asr_fst.graph.context import apply_context
-from asr_fst.graph.context_tree import ContextTree, grow_tree
 from asr_fst.graph.training import TranscriptGraphs, sample_units, unit_ngram
+from asr_fst.hmm.context_tree import ContextTree, grow_tree
 from asr_fst.lang.lang import Lang
 
 

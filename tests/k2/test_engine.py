@@ -9,10 +9,10 @@ from peers import decoded, toy_task
 
 import asr_fst as af
 from asr_fst.graph.batch import GraphBatch
-from asr_fst.graph.hmms import Hmms
-from asr_fst.graph.topology import TOPOLOGIES
-from asr_fst.model.loss import graph_loss, topology_denominator
-from asr_fst.search.archive import Archive
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.topology import TOPOLOGIES
+from asr_fst.lattice.archive import Archive
+from asr_fst.loss.graph_loss import graph_loss, topology_denominator
 
 pytest.importorskip("k2.fsa")  # `k2` alone would find this folder
 k2 = pytest.importorskip("k2")

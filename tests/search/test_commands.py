@@ -10,7 +10,7 @@ import pytest
 from toy import Toy, ToyLm
 
 from asr_fst.errors import InputError
-from asr_fst.search.archive import Archive, _unpack_lattice
+from asr_fst.lattice.archive import Archive, _unpack_lattice
 from asr_fst.textio import read_transcripts
 
 

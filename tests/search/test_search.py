@@ -8,11 +8,11 @@ import pytest
 from toy import Toy, ToyLm
 
 from asr_fst.graph.compile import compile_graph
+from asr_fst.lattice.archive import _unpack_lattice, pack_lattice
+from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lm.model import load_lm
-from asr_fst.report.errors import count_errors
+from asr_fst.scoring.errors import count_errors
 from asr_fst.search import search as search_module
-from asr_fst.search.archive import _unpack_lattice, pack_lattice
-from asr_fst.search.rescore import Rescorer
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
 

@@ -13,8 +13,8 @@ from asr_fst.graph.hotwords import read_hotwords, with_hotwords
 from asr_fst.graph.lg import sort_lexicon
 from asr_fst.graph.speller import build_speller
 from asr_fst.lang.lang import Lang
+from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lm.model import load_lm
-from asr_fst.search.rescore import Rescorer
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
 

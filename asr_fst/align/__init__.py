@@ -1,0 +1,1 @@
+"""When each word and token of a transcript is spoken."""

@@ -1,1 +1,0 @@
-"""The calls that icefall and SpeechBrain users know, over the same code as the commands."""

@@ -1,0 +1,115 @@
+"""torch's `ctc_loss`, over any topology and with either engine."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_fst.errors import InputError
+from asr_fst.fst.core import ARC, Fst
+from asr_fst.graph.batch import GraphBatch
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.topology import Topology, get_topology
+from asr_fst.loss.graph_loss import LogTotals, graph_loss, native_log_totals, topology_denominator
+
+Lengths = Tensor | Sequence[int] | int
+
+
+def loss_engine(name: str) -> LogTotals:
+    """What sums over the paths of a graph."""
+    if name == "k2":
+        from asr_fst.compat.k2_loss import log_totals
+
+        return log_totals
+    if name != "native":
+        raise InputError(f"the engine is native or k2, not {name!r}")
+    return native_log_totals
+
+
+@functools.lru_cache(16)
+def _hmms_for_columns(topology: Topology, columns: int) -> tuple[Hmms, GraphBatch | None]:
+    units, spare = divmod(columns - 1, topology.columns_per_unit)
+    if spare or units < 0:
+        need = f"1 + {topology.columns_per_unit} for each token"
+        raise InputError(f"log_probs has {columns} columns, and topology {topology.name} needs {need}")
+    hmms = Hmms.for_tokens(topology, units + 1)
+    return hmms, topology_denominator(hmms)
+
+
+def _integers(values: Lengths, name: str) -> np.ndarray:
+    array = values.cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
+    if array.dtype.kind not in "iu":
+        raise InputError(f"{name} must be integers")
+    return array.astype(np.int64).reshape(-1)
+
+
+def _joined_targets(targets: Tensor, sizes: np.ndarray) -> np.ndarray:
+    """The targets end to end, from either of the forms that torch takes."""
+    tokens = targets.cpu().long().numpy()
+    if sizes.min() >= 0 and tokens.ndim == 1 and len(tokens) == sizes.sum():
+        return tokens
+    if sizes.min() >= 0 and tokens.ndim == 2 and len(tokens) == len(sizes) and sizes.max() <= tokens.shape[1]:
+        return tokens[np.arange(tokens.shape[1]) < sizes[:, None]]
+    raise InputError(f"targets of shape {tokens.shape} do not fit target_lengths {sizes.tolist()}")
+
+
+def _linear_graphs(tokens: np.ndarray, sizes: np.ndarray, hmms: Hmms) -> GraphBatch:
+    ends = (sizes + 1).cumsum() - 1
+    final = np.full(ends[-1] + 1, np.inf, np.float32)
+    final[ends] = 0
+    offsets = np.zeros(len(final) + 1, np.int32)
+    np.cumsum(final > 0, out=offsets[1:])
+    arcs = np.zeros(len(tokens), ARC)
+    arcs["ilabel"], arcs["dst"] = 4 * tokens, final.nonzero()[0] + 1
+    return GraphBatch.from_joined(Fst(offsets, arcs, final), ends - sizes, hmms)
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Lengths,
+    target_lengths: Lengths,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+    *,
+    topology: str | Path | Topology = "ctc",
+    engine: str = "native",
+) -> Tensor:
+    """Takes the place of `torch.nn.functional.ctc_loss`, with the same arguments and values.
+
+    An utterance with too few frames for its targets has an infinite loss, which `zero_infinity` turns into 0; its
+    gradient is 0 either way. The gradient is the true one for any `log_probs`, and so equals torch's at the input of
+    `log_softmax`.
+
+    Under another `topology`, with k columns to a unit, column 0 is the blank and token t (from 1) has the k columns
+    from `1 + k * (t - 1)`. The loss is then normalised over all token sequences. With `engine="k2"`, k2 sums
+    over the paths.
+    """
+    if reduction not in ("none", "mean", "sum"):
+        raise InputError(f"reduction is none, mean or sum, not {reduction!r}")
+    if log_probs.ndim == 2:
+        batch = log_probs[:, None], targets.reshape(1, -1), input_lengths, target_lengths
+        return ctc_loss(*batch, blank, reduction, zero_infinity, topology=topology, engine=engine).reshape(())
+    if log_probs.ndim != 3 or not log_probs.shape[1]:
+        raise InputError(f"log_probs must be frames x batch x columns, not {tuple(log_probs.shape)}")
+    lengths, sizes = _integers(input_lengths, "input_lengths"), _integers(target_lengths, "target_lengths")
+    hmms, denominator = _hmms_for_columns(get_topology(topology), log_probs.shape[2])
+    if not 0 <= blank < hmms.num_units or (blank and hmms.topology.columns_per_unit > 1):
+        raise InputError(f"the blank cannot be column {blank} of {log_probs.shape[2]} under {hmms.topology.name}")
+    tokens = _joined_targets(targets, sizes)
+    if (wrong := (tokens < 0) | (tokens >= hmms.num_units) | (tokens == blank)).any():
+        raise InputError(f"targets must lie in 0..{hmms.num_units - 1} and not be the blank; found {tokens[wrong][0]}")
+    if blank:
+        log_probs, tokens = log_probs.roll(-blank, 2), (tokens - blank) % hmms.num_units
+    losses = graph_loss(
+        log_probs, lengths, _linear_graphs(tokens, sizes, hmms), denominator, log_totals=loss_engine(engine)
+    )
+    if zero_infinity:
+        losses = losses.masked_fill(losses == torch.inf, 0)
+    if reduction == "mean":
+        return (losses / torch.from_numpy(len(sizes) * np.maximum(sizes, 1)).to(losses)).sum()
+    return losses.sum() if reduction == "sum" else losses

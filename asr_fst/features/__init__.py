@@ -1,0 +1,1 @@
+"""Filterbanks, the folders that hold them, and their augmentation."""

@@ -1,0 +1,50 @@
+"""Computes the filterbanks of a data dir."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from lhotse import SupervisionSegment
+from lhotse.audio.utils import AudioLoadingError, DurationMismatchError
+
+from asr_fst.data.datadir import DataDir
+from asr_fst.errors import InputError
+from asr_fst.features.fbank import Fbank
+from asr_fst.features.feature_dir import Utterance, write_features
+from asr_fst.jobs.progress import progress
+from asr_fst.jobs.shards import select_shard
+from asr_fst.textio import split_fields
+
+
+def read_utterances(data_dir: Path, shard: str | None = None) -> Iterator[tuple[SupervisionSegment, np.ndarray, int]]:
+    """Each utterance of a data dir, with its samples (channels x samples) and their rate."""
+    data = DataDir.load(data_dir)
+    recordings = {recording.id: recording for recording in data.recordings}
+    for segment in progress(select_shard(data.supervisions, shard), "reading audio"):
+        recording = recordings[segment.recording_id]
+        try:
+            samples = recording.load_audio(segment.channel, segment.start, segment.duration)
+        except (AudioLoadingError, DurationMismatchError, AssertionError, ValueError, RuntimeError, OSError) as error:
+            source, cause = recording.sources[0].source, str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"the audio of {segment.id} cannot be read from {source!s:.300} ({cause})", data_dir
+            ) from None
+        if not np.isfinite(samples).all():
+            raise InputError(f"the audio of {segment.id} has a sample that is NaN or infinite", data_dir)
+        yield segment, samples, recording.sampling_rate
+
+
+def compute_fbank(data_dir: Path, out: Path, speeds: Sequence[float] = (), shard: str | None = None) -> None:
+    """Writes a feature folder with each utterance at its own speed, and at each of `speeds`."""
+    if not all(0.5 <= speed <= 2 for speed in speeds):
+        raise InputError("a speed must be from 0.5 to 2")
+    fbank = Fbank()
+
+    def utterances() -> Iterator[Utterance]:
+        for segment, samples, rate in read_utterances(data_dir, shard):
+            words = tuple(split_fields(segment.text or ""))
+            for speed in sorted({1.0, *speeds}):
+                frames = fbank.compute(samples, rate * speed).astype(np.float16)
+                yield Utterance(segment.id, segment.speaker or segment.id, words, speed, frames)
+
+    write_features(out, fbank, utterances())

@@ -1,0 +1,115 @@
+"""Feature folders: the filterbanks of a data dir, with each utterance's speaker and words, memory-mapped."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from asr_fst.errors import InputError
+from asr_fst.features.fbank import Fbank
+from asr_fst.io.store import load_arrays, save_arrays, stored_json
+from asr_fst.jobs.outputs import whole_dir
+
+MARKER = "features.json"
+_VERSION = 1
+_PART_FRAMES = 1 << 20  # about three hours: the most that writing holds in memory
+
+
+@dataclass(frozen=True, eq=False)
+class Utterance:
+    """One utterance at one speed. `frames` is float16, frames x bins."""
+
+    id: str
+    speaker: str
+    words: tuple[str, ...]
+    speed: float
+    frames: np.ndarray
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.frames.sum(0, np.float64) / max(len(self.frames), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The utterances of a feature folder, in order of id and speed, however it was sharded."""
+
+    fbank: Fbank
+    utterances: Sequence[Utterance]
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Features":
+        """Reads an output of `compute-fbank`, or a folder of them."""
+        folder = Path(path)
+        shards = [folder] if (folder / MARKER).exists() else sorted(m.parent for m in folder.glob(f"[!.]*/{MARKER}"))
+        if not shards:
+            raise InputError(f"no features here (no {MARKER}); `asr-fst compute-fbank` makes them, in stage 1", path)
+        parts = [_read_part(part) for shard in shards for part in _part_paths(shard)]
+        if len({part.fbank for part in parts}) > 1:
+            raise InputError("the shards have different filterbank settings", path)
+        utterances = sorted((u for part in parts for u in part.utterances), key=lambda u: (u.id, u.speed))
+        for one, other in zip(utterances, utterances[1:], strict=False):
+            if (one.id, one.speed) == (other.id, other.speed):
+                raise InputError(f"{one.id} is in two shards; remove the shards of an earlier run", path)
+        return cls(parts[0].fbank, utterances)
+
+    @property
+    def originals(self) -> list[Utterance]:
+        """The utterances at their own speed."""
+        return [utterance for utterance in self.utterances if utterance.speed == 1]
+
+    def speaker_offset(self, utterance: Utterance) -> np.ndarray:
+        """The mean frame of the utterance's speaker (at that speed), less its own."""
+        return (self._speaker_means[utterance.speaker, utterance.speed] - utterance.mean).astype(np.float32)
+
+    @cached_property
+    def _speaker_means(self) -> dict[tuple[str, float], np.ndarray]:
+        groups = defaultdict(list)
+        for utterance in self.utterances:
+            groups[utterance.speaker, utterance.speed].append(utterance)
+        return {
+            key: np.sum([len(u.frames) * u.mean for u in group], 0) / max(sum(len(u.frames) for u in group), 1)
+            for key, group in groups.items()
+        }
+
+
+def write_features(path: str | Path, fbank: Fbank, utterances: Iterable[Utterance]) -> None:
+    """Writes a feature folder, whole or not at all."""
+    with whole_dir(path, MARKER) as folder:
+        for number, part in enumerate(_parts(utterances)):
+            rows = [(u.id, u.speaker, u.words, u.speed, len(u.frames)) for u in part]
+            frames = np.concatenate([np.empty((0, fbank.num_bins)), *(u.frames for u in part)], dtype=np.float16)
+            meta = {"fbank": asdict(fbank), "utterances": rows}
+            save_arrays(folder / f"part-{number}.bin", "features", _VERSION, meta, {"frames": frames})
+        (folder / MARKER).write_text(json.dumps({"version": _VERSION, "parts": number + 1}) + "\n")
+
+
+def _parts(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
+    part: list[Utterance] = []
+    size = 0
+    for utterance in utterances:
+        if size >= _PART_FRAMES:
+            yield part
+            part, size = [], 0
+        part.append(utterance)
+        size += len(utterance.frames)
+    yield part
+
+
+def _part_paths(shard: Path) -> Iterator[Path]:
+    with stored_json(shard / MARKER, "features", _VERSION, "compute-fbank") as values:
+        count = max(int(values["parts"]), 1)
+    return (shard / f"part-{number}.bin" for number in range(count))
+
+
+def _read_part(path: Path) -> Features:
+    meta, arrays = load_arrays(path, "features", _VERSION)
+    utterances, start = [], 0
+    for name, speaker, words, speed, length in meta["utterances"]:
+        utterances.append(Utterance(name, speaker, tuple(words), speed, arrays["frames"][start : start + length]))
+        start += length
+    return Features(Fbank(**meta["fbank"]), utterances)

@@ -1,0 +1,1 @@
+"""Topologies, transitions and context trees."""

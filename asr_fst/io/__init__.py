@@ -1,0 +1,1 @@
+"""Audio, array files, and the fingerprints of files."""

@@ -1,0 +1,1 @@
+"""Lattices, the decode dirs that hold them, and rescoring."""

@@ -1,0 +1,1 @@
+"""Sums over the paths of a graph, and their gradients."""

@@ -1,0 +1,79 @@
+"""Losses over graphs, for torch."""
+
+import functools
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_fst.graph.batch import GraphBatch
+from asr_fst.graph.training import unit_loop
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.topology import TOPOLOGIES
+from asr_fst.loss.forward_backward import forward_backward
+
+# From log-probabilities, lengths, graphs and transition counts to add to, the log of each graph's total.
+LogTotals = Callable[[Tensor, np.ndarray, GraphBatch, np.ndarray | None], Tensor]
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return importlib.util.find_spec("triton") is not None
+
+
+class _LogTotal(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, log_probs: Tensor, lengths: np.ndarray, graphs: GraphBatch, counts: Any) -> Tensor:
+        if log_probs.is_cuda and _has_triton():
+            from asr_fst.loss.forward_backward_gpu import forward_backward_gpu
+
+            totals, posteriors, found = forward_backward_gpu(graphs, log_probs.detach(), lengths, counts is not None)
+        else:
+            emissions = log_probs.detach().cpu().numpy()
+            *arrays, found = forward_backward(graphs, emissions, lengths, counts is not None, torch.get_num_threads())
+            totals, posteriors = (torch.from_numpy(array).to(log_probs) for array in arrays)
+        if counts is not None:
+            counts += found
+        ctx.save_for_backward(posteriors)
+        return totals
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return ctx.saved_tensors[0] * gradient[:, None], None, None, None
+
+
+native_log_totals: LogTotals = _LogTotal.apply
+
+
+def graph_loss(
+    log_probs: Tensor,
+    lengths: np.ndarray,
+    graphs: GraphBatch,
+    denominator: GraphBatch | None = None,
+    counts: np.ndarray | None = None,
+    guide: Tensor | None = None,
+    log_totals: LogTotals = native_log_totals,
+) -> Tensor:
+    """Minus the log probability of each utterance's graph, given frames x batch x columns.
+
+    With `denominator` (one graph for all), it is the share of that graph's total. An utterance that has no path gets
+    an infinite loss and a zero gradient. The expected uses of each transition id are added to `counts`. `guide`
+    is added to `log_probs` on the paths of `graphs`, and not on the denominator's.
+    """
+    log_probs = (log_probs if log_probs.dtype == torch.float64 else log_probs.float()).contiguous()
+    loss = -log_totals(log_probs if guide is None else log_probs + guide, lengths, graphs, counts)
+    if denominator is None:
+        return loss
+    everything = log_totals(log_probs, lengths, denominator.repeated(len(lengths)), None)
+    return torch.where(loss == torch.inf, loss, loss + everything)
+
+
+def topology_denominator(hmms: Hmms) -> GraphBatch | None:
+    """The topology over any units, or None for plain CTC, whose paths sum to one by themselves."""
+    if hmms.topology.same_shape(TOPOLOGIES["ctc"]) and not hmms.costs.any():
+        return None
+    return GraphBatch.expand([unit_loop(hmms.num_units)], hmms)

@@ -1,1 +1,0 @@
-"""The network, its loss and its training."""

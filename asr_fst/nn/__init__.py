@@ -1,0 +1,1 @@
+"""Encoders and heads, and the model dir that holds them."""

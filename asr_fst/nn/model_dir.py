@@ -1,0 +1,52 @@
+"""What a model dir says about its model. Reading it needs no torch."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from asr_fst.features.fbank import Fbank
+from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, model_json
+from asr_fst.jobs.outputs import whole_file
+from asr_fst.nn.settings import VERSION_1, NetworkSettings
+
+
+@dataclass(frozen=True)
+class ModelInfo(Units):
+    """All of a model but its weights."""
+
+    fbank: Fbank
+    network: NetworkSettings
+    normalise: str
+
+    @property
+    def frame_shift(self) -> float:
+        """Seconds from one frame of emissions to the next."""
+        return round(self.fbank.frame_shift * self.network.subsampling, 6)
+
+    def save(self, folder: Path) -> None:
+        """Writes model.json last, since it marks a finished model."""
+        self.hmms.save(folder / HMMS_FILE)
+        (folder / TREE_FILE).unlink(missing_ok=True)
+        if self.tree:
+            self.tree.save(folder / TREE_FILE)
+        values = {
+            "version": MODEL_VERSION,
+            "tokens": self.tokens.symbols,
+            "topology": self.hmms.topology.name,
+            "columns": self.hmms.num_columns,
+            "context": self.tree is not None,
+            "frame_shift": self.frame_shift,
+            "features": asdict(self.fbank),
+            "normalise": self.normalise,
+            "network": asdict(self.network),
+        }
+        with whole_file(folder / MODEL_FILE) as partial:
+            partial.write_text(json.dumps(values, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "ModelInfo":
+        units = Units.load(folder)
+        with model_json(folder) as values:
+            network = NetworkSettings(**(VERSION_1 if values["version"] == 1 else {}), **values["network"])
+            settings = Fbank(**values["features"]), network, values["normalise"]
+        return cls(units.tokens, units.hmms, units.tree, *settings)

@@ -1,0 +1,1 @@
+"""From audio or emissions to words."""

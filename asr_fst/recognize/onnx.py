@@ -1,0 +1,64 @@
+"""Runs an exported model through onnxruntime. It needs no torch."""
+
+import importlib.util
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asr_fst.errors import InputError
+from asr_fst.fst.symbols import SymbolTable
+from asr_fst.nn.model_dir import ModelInfo
+
+ONNX_FILE = "model.onnx"
+INPUTS, OUTPUTS = ("features", "lengths"), ("log_probs", "log_probs_lengths")
+
+
+def require_packages(*names: str) -> None:
+    if missing := [name for name in names if not importlib.util.find_spec(name)]:
+        raise InputError(f"this needs {' and '.join(missing)}: pip install {' '.join(missing)}")
+
+
+def open_session(path: Path) -> Any:
+    require_packages("onnxruntime")
+    import onnxruntime
+
+    options, content = onnxruntime.SessionOptions(), path.read_bytes()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the search runs between calls
+    try:
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower class
+        raise InputError(f"onnxruntime cannot load it ({error}); run export-onnx again", path) from None
+
+
+@dataclass(frozen=True)
+class OnnxModel:
+    """An `AcousticModel` from the folder that export-onnx writes."""
+
+    session: Any
+    info: ModelInfo
+    tokens: SymbolTable
+    sample_rate: int
+    frame_shift: float
+    folder: Path
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "OnnxModel":
+        info, session = ModelInfo.load(folder), open_session(Path(folder) / ONNX_FILE)
+        ends = [*session.get_inputs(), *session.get_outputs()]
+        widths = [[info.fbank.num_bins], [], [info.hmms.num_columns], []]
+        if [(end.name, end.shape[2:]) for end in ends] != list(zip(INPUTS + OUTPUTS, widths, strict=True)):
+            raise InputError(
+                f"{ONNX_FILE} is not of the model that model.json describes; run export-onnx again", folder
+            )
+        return cls(session, info, info.tokens, info.fbank.sample_rate, info.frame_shift, Path(folder))
+
+    def emissions(self, samples: np.ndarray) -> np.ndarray:
+        """Frames x columns of log-probabilities, from samples at `sample_rate`."""
+        frames = self.info.fbank.compute(samples, self.sample_rate)
+        if not len(frames):
+            return np.empty((0, self.info.hmms.num_columns), np.float32)
+        inputs = frames[None], np.array([len(frames)], np.int64)
+        log_probs, lengths = self.session.run(OUTPUTS, dict(zip(INPUTS, inputs, strict=True)))
+        return log_probs[0, : lengths[0]]

@@ -1,0 +1,150 @@
+"""Scores one system's transcripts: totals, speakers, confusions and alignments."""
+
+import logging
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from asr_fst.errors import InputError
+from asr_fst.lang.reserved import some
+from asr_fst.scoring.errors import Alignment, ErrorCounts, align_all, tally
+from asr_fst.scoring.statistics import binomial_interval, error_interval, interval, p_value
+from asr_fst.textio import read_transcripts
+
+log = logging.getLogger(__name__)
+
+RATE_NAMES = {"word": "WER", "char": "CER"}
+
+
+def _read(path: Path, ignore_case: bool) -> dict[str, list[str]]:
+    transcripts = read_transcripts(path / "text" if path.is_dir() else path)
+    return {name: [w.casefold() for w in words] for name, words in transcripts.items()} if ignore_case else transcripts
+
+
+def read_speakers(path: Path) -> dict[str, str]:
+    return {name: " ".join(fields) for name, fields in read_transcripts(path).items()}
+
+
+@dataclass(frozen=True)
+class Score:
+    """The alignment of each utterance of the reference, sorted by id."""
+
+    alignments: dict[str, Alignment]
+    unit: str
+
+    @classmethod
+    def read(cls, reference: Path, hypothesis: Path, unit: str, ignore_case: bool = False) -> "Score":
+        """Each path is a Kaldi text file, or a folder with one named `text`."""
+        refs, hyps = _read(reference, ignore_case), _read(hypothesis, ignore_case)
+        if not any(refs.values()):
+            raise InputError("there is no word here to score against", reference)
+        if not refs.keys() & hyps.keys():
+            raise InputError(f"no line starts with an utterance id of {reference}, such as {min(refs)}", hypothesis)
+        if missing := [name for name in refs if name not in hyps]:
+            log.warning("%s lacks %d utterance(s), scored as empty: %s", hypothesis, len(missing), some(missing))
+        if extra := [name for name in hyps if name not in refs]:
+            log.warning("%s lacks %d utterance(s), not scored: %s", reference, len(extra), some(extra))
+        score = cls(align_all(dict(sorted(refs.items())), hyps, unit), unit)
+        if cased := sum(n for (ref, hyp), n in score.confusions().items() if ref.casefold() == hyp.casefold()):
+            log.warning("%d of the errors differ only in case; score --ignore-case forgives those", cased)
+        return score
+
+    @cached_property
+    def utterances(self) -> dict[str, ErrorCounts]:
+        return {name: tally([pairs]) for name, pairs in self.alignments.items()}
+
+    @cached_property
+    def total(self) -> ErrorCounts:
+        return tally(self.alignments.values())
+
+    def confusions(self) -> Counter[tuple[str, str]]:
+        return Counter(pair for pairs in self.alignments.values() for pair in pairs if pair[0] != pair[1])
+
+    def by_speaker(self, speakers: Mapping[str, str]) -> dict[str, ErrorCounts]:
+        groups = defaultdict(list)
+        for name, pairs in self.alignments.items():
+            groups[speakers.get(name, "(unknown)")].append(pairs)
+        return {speaker: tally(groups[speaker]) for speaker in sorted(groups)}
+
+    def wrong(self) -> list[str]:
+        """The utterances that have errors, those with most first."""
+        return sorted((n for n, u in self.utterances.items() if u.errors), key=lambda n: -self.utterances[n].errors)
+
+    def summary(self) -> dict[str, Any]:
+        """The totals as JSON values; rates are in percent, and intervals hold 95%."""
+        total = self.total
+        return {
+            "rate": round(total.rate, 2),
+            "interval": _rounded(error_interval(list(self.utterances.values()))),
+            "errors": total.errors,
+            **asdict(total),
+            "sentence_rate": round(total.sentence_rate, 2),
+            "sentence_interval": _rounded(binomial_interval(total.wrong_sentences, total.sentences)),
+        }
+
+    def compared(self, other: "Score") -> dict[str, Any]:
+        """By how many points the other system's rate is higher."""
+        ours, theirs = list(self.utterances.values()), list(other.utterances.values())
+        gaps = [b.errors - a.errors for a, b in zip(ours, theirs, strict=True)]
+        return {
+            "difference": round(other.total.rate - self.total.rate, 2),
+            "interval": _rounded(interval(gaps, [u.words for u in ours])),
+            "p_value": round(p_value(ours, theirs), 4),
+        }
+
+
+def _rounded(ends: tuple[float, float]) -> list[float]:
+    return [round(end, 2) for end in ends]
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def format_table(rows: Sequence[Sequence[str]], left: int) -> str:
+    """Rows in columns, the first `left` of which are flush left."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        gap = " " * (widths[index] - _width(cell))
+        return cell + gap if index < left else gap + cell
+
+    return "\n".join("  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in rows)
+
+
+def error_kind(ref: str, hyp: str) -> str:
+    return "" if ref == hyp else "I" if not ref else "D" if not hyp else "S"
+
+
+def format_alignment(name: str, pairs: Alignment) -> str:
+    columns = [("ref", "hyp", "")] + [(ref or "***", hyp or "***", error_kind(ref, hyp)) for ref, hyp in pairs]
+    return f"{name}\n{format_table(list(zip(*columns, strict=True)), len(columns))}\n"
+
+
+def format_summary(values: Mapping[str, Any], unit: str) -> str:
+    """Kaldi's two lines, with intervals."""
+    rate = "{rate:.2f} [ {errors} / {words}, {insertions} ins, {deletions} del, {substitutions} sub ]"
+    sentences = "%SER {sentence_rate:.2f} [ {wrong_sentences} / {sentences} ]"
+    ends = "  95% interval {:.2f} to {:.2f}"
+    first = f"%{RATE_NAMES[unit]} {rate.format(**values)}{ends.format(*values['interval'])}"
+    return f"{first}\n{sentences.format(**values)}{ends.format(*values['sentence_interval'])}"
+
+
+def speaker_rows(speakers: Mapping[str, ErrorCounts], unit: str) -> list[list[str]]:
+    rows = [["speaker", "sentences", f"{unit}s", "sub", "del", "ins", f"%{RATE_NAMES[unit]}"]]
+    for name, c in speakers.items():
+        rows.append(
+            [name, *map(str, (c.sentences, c.words, c.substitutions, c.deletions, c.insertions)), f"{c.rate:.2f}"]
+        )
+    return rows
+
+
+def format_comparison(gap: Mapping[str, Any]) -> str:
+    better = "first" if gap["difference"] > 0 else "second"
+    verdict = f"the {better} system is significantly better" if gap["p_value"] < 0.05 else "not significant"
+    ends = "95% interval {:+.2f} to {:+.2f}".format(*gap["interval"])
+    return f"Second minus first: {gap['difference']:+.2f} points, {ends}; p = {gap['p_value']:.4f}: {verdict}"

@@ -1,0 +1,65 @@
+"""Ties the alignments of training to the audio, with a Gaussian for each column.
+
+The network hears far to both sides, so the loss alone lets it put a unit early or late, and at a high frame rate it may
+find no alignment at all. A Gaussian hears one frame. Its scores join the network's in the transcript's paths, and the
+same forward-backward re-estimates it, as in a classical HMM's flat start.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asr_fst.features.fbank import CEPSTRA, cepstral_basis
+from asr_fst.hmm.topology import Topology
+from asr_fst.nn.model_dir import ModelInfo
+from asr_fst.nn.network import frame_mask, masked_mean
+from asr_fst.train.examples import Planned
+from asr_fst.train.processes import Processes
+
+_MEMORY = 0.9  # the share of the sums that a step keeps
+_PRIOR_FRAMES = 3  # every Gaussian also has this many of the batch's average frame
+_MIN_VARIANCE = 1.0
+_LOWEST = -30.0  # below a frame's best score, so that an odd frame cannot decide an alignment
+
+
+def default_weight(topology: Topology) -> float:
+    """Units that fill their whole time need the Gaussians most, and those of one frame and a blank lose by them."""
+    if not topology.blank:
+        return 0.3
+    return 0.1 if topology.min_frames > 1 else 0.0
+
+
+def _moments(features: Tensor, lengths: Tensor, subsampling: int) -> Tensor:
+    """Output frames x batch x (1, the cepstra and their slopes, and the squares of those); 0 for padding."""
+    mask = frame_mask(lengths, features.shape[1])
+    cepstra = ((features - masked_mean(features, mask)) * mask) @ features.new_tensor(cepstral_basis(features.shape[2]))
+    cepstra = functional.pad(cepstra, (0, 0, 1, -features.shape[1] % subsampling + 1))
+    x = torch.cat([cepstra[:, 1:-1], cepstra[:, 2:] - cepstra[:, :-2]], 2).unflatten(1, (-1, subsampling)).mean(2)
+    return (torch.cat([torch.ones_like(x[:, :, :1]), x, x * x], 2) * mask[:, ::subsampling]).transpose(0, 1)
+
+
+class Anchor:
+    """`sums` are each column's moments over recent steps, weighted by its posteriors."""
+
+    def __init__(self, info: ModelInfo, weight: float, processes: Processes) -> None:
+        self.subsampling, self.weight, self.processes = info.network.subsampling, weight, processes
+        self.sums = torch.zeros(info.hmms.num_columns, 1 + 4 * CEPSTRA, device=processes.device)
+
+    def guide(self, batch: Planned) -> Tensor:
+        """Output frames x batch x columns: the weighted log-likelihoods of the audio without its augmentation."""
+        features, lengths = (torch.from_numpy(array).to(self.sums.device) for array in (batch.frames(), batch.lengths))
+        self._frames = _moments(features.float(), lengths, self.subsampling)
+        total = self._frames.sum((0, 1))
+        sums = self.sums + total * (_PRIOR_FRAMES / total[0])
+        mean, square = (sums[:, 1:] / sums[:, :1]).chunk(2, 1)
+        variance = (square - mean * mean).clamp(min=_MIN_VARIANCE)
+        constant = (mean * mean / variance + variance.log()).sum(1, keepdim=True)
+        scores = self._frames @ torch.cat([-0.5 * constant, mean / variance, -0.5 / variance], 1).T
+        self._guide = (self.weight * (scores - scores.amax(2, keepdim=True)).clamp(min=_LOWEST)).requires_grad_()
+        return self._guide
+
+    def learn(self, scale: float) -> None:
+        """Takes in the last batch, once the gradient of its guide is `scale` times the posteriors."""
+        assert self._guide.grad is not None
+        sums = self._guide.grad.flatten(0, 1).T @ self._frames.flatten(0, 1) / scale
+        self.sums = _MEMORY * self.sums + self.sums.new_tensor(self.processes.sum(sums.cpu().numpy()))

@@ -1,0 +1,44 @@
+"""What a training run starts from, read and checked. It needs no torch, so the check before training is quick."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from asr_fst.errors import InputError
+from asr_fst.features.feature_dir import Features
+from asr_fst.fst.symbols import SymbolTable
+from asr_fst.graph.training import TranscriptGraphs
+from asr_fst.hmm.context_tree import MAX_TOKENS
+from asr_fst.hmm.hmms import Hmms
+from asr_fst.hmm.topology import Topology
+from asr_fst.lang.lang import Lang
+from asr_fst.nn.model_dir import ModelInfo
+from asr_fst.nn.settings import NetworkSettings, TrainSettings
+from asr_fst.train.examples import Examples
+
+
+class Inputs:
+    """A lang dir, and the features of a training set and perhaps a dev set."""
+
+    def __init__(self, lang_dir: Path, train_dir: Path, dev_dir: Path | None) -> None:
+        self.lang = Lang.load(lang_dir)
+        self.sets = [(str(path), Features.load(path)) for path in (train_dir, dev_dir) if path]
+        self.features = self.sets[0][1]
+        if self.sets[-1][1].fbank != self.features.fbank:
+            raise InputError("the dev features have other filterbank settings than the training features", dev_dir)
+
+    def first_info(self, topology: Topology, network: NetworkSettings, settings: TrainSettings) -> ModelInfo:
+        """The model of single tokens."""
+        lang, features = self.lang, self.features
+        if not topology.blank and not lang.silence:
+            raise InputError(f"topology {topology.name} has no blank, so the lang dir needs a silence token")
+        if settings.context != "mono" and lang.num_tokens > MAX_TOKENS:
+            raise InputError(f"--context works with up to {MAX_TOKENS} tokens, and the lang dir has {lang.num_tokens}")
+        network = replace(network, subsampling=network.subsampling or max(4 - topology.min_frames, 1))
+        tokens, hmms = SymbolTable(lang.tokens.symbols[: lang.num_tokens]), Hmms.for_tokens(topology, lang.num_tokens)
+        return ModelInfo(tokens, hmms, None, features.fbank, network, settings.normalise)
+
+    def examples(self, info: ModelInfo) -> tuple[Examples, Examples | None]:
+        """The training and dev utterances that this model can align. Reports the others."""
+        graphs = TranscriptGraphs(self.lang, info.tree)
+        train, *dev = (Examples(name, part, graphs, info) for name, part in self.sets)
+        return train, dev[0] if dev else None

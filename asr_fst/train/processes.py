@@ -1,0 +1,67 @@
+"""The processes that train one model together, as torchrun starts them."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed, nn
+
+from asr_fst.nn.trained import best_device
+
+
+@dataclass(frozen=True)
+class Processes:
+    """This is process `rank` of `count`. Process 0 writes the files."""
+
+    rank: int
+    count: int
+    device: torch.device
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        if self.count == 1:
+            return values
+        total = torch.tensor(values, device=self.device)
+        distributed.all_reduce(total)
+        return total.cpu().numpy()
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+    def share(self, network: nn.Module) -> nn.Module:
+        """The network, with its gradients averaged over the processes."""
+        return network if self.count == 1 else nn.parallel.DistributedDataParallel(network)
+
+
+def _meeting() -> dict[str, Any]:
+    """Processes on one machine meet in torchrun's private folder, and talk over loopback only."""
+    count, error_file = int(os.environ["WORLD_SIZE"]), os.environ.get("TORCHELASTIC_ERROR_FILE")
+    if not error_file or os.environ.get("LOCAL_WORLD_SIZE") != str(count):
+        return {}
+    for backend in ("GLOO", "NCCL"):
+        os.environ.setdefault(f"{backend}_SOCKET_IFNAME", socket.if_indextoname(1))
+    store = distributed.FileStore(str(Path(error_file).parents[1] / "store"), count)
+    return {"store": store, "rank": int(os.environ["RANK"]), "world_size": count}
+
+
+@contextmanager
+def join_processes() -> Iterator[Processes]:
+    """Joins the other processes if torchrun started this one, each on its own GPU where there are any."""
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Processes(0, 1, best_device())
+        return
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", **_meeting())
+    try:
+        yield Processes(distributed.get_rank(), distributed.get_world_size(), best_device())
+    finally:
+        distributed.destroy_process_group()
