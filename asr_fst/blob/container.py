@@ -11,9 +11,10 @@ import numpy as np
 
 from asr_fst.blob.bits import MAX_WIDTH, Column, Packed, pack, unpack
 from asr_fst.errors import InputError
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.outputs import Kind, whole_file
 
 MAGIC = b"ASRWFST\n"
+BLOB = Kind("a blob", MAGIC)
 VERSION = 1
 LAYOUTS = ("plain", "static", "factored")
 NAMES_PER_MARK = 32
@@ -58,7 +59,7 @@ def write_container(path: str | Path, parts: Parts) -> None:
     checksum = zlib.crc32(size.to_bytes(8, "little"))
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with whole_file(path, BLOB) as partial, partial.open("wb") as file:
         file.writelines([_HEADER.pack(MAGIC, VERSION, checksum, size), *pieces])
 
 

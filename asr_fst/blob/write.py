@@ -22,7 +22,7 @@ from asr_fst.graph.speller import build_speller
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.labels import output_rows
 from asr_fst.hmm.topology import Topology
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.spelling import token_text
 
@@ -82,7 +82,7 @@ def write_factored(
 def write_runtime(folder: Path) -> None:
     """Puts asr_fst.c and asr_fst.h there."""
     for name in ("asr_fst.c", "asr_fst.h"):
-        with whole_file(folder / name) as partial:
+        with whole_file(folder / name, Kind("the C runtime", rb"/\* [^\n]*asr.fst")) as partial:
             partial.write_bytes((RUNTIME / name).read_bytes())
 
 

@@ -18,8 +18,10 @@ def command(lang: Path, arpa: Path, out: Path, max_order: int | None) -> None:
     Backoff arcs read #0 and write nothing, as in Kaldi.
     """
     from asr_fst.compat.lexicon import arpa_to_fst
-    from asr_fst.jobs.outputs import refuse_overwriting
+    from asr_fst.jobs.outputs import check_file, refuse_overwriting
+    from asr_fst.lm.g_file import G_FILE
 
     refuse_overwriting(out, arpa)
+    check_file(out, G_FILE)
     fst = arpa_to_fst(lang, arpa, out, max_order)
     click.echo(f"{out}: {fst.num_states:,} states, {fst.num_arcs:,} arcs")

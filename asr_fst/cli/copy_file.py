@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from asr_fst.cli._options import OUTPUT
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.outputs import Kind, whole_file
 
 
 @click.command()
@@ -17,5 +17,5 @@ def command(source: str, out: Path) -> None:
 
         download_file(source, out)
     else:
-        with whole_file(out) as partial:
+        with whole_file(out, Kind("a copy")) as partial:
             shutil.copyfile(source, partial)

@@ -51,13 +51,15 @@ def command(
     GRAPH is a graph dir, or an OpenFst or k2 graph. It may also be a lang dir, with --lm: the factored blob is
     then made without LG or HLG, so the LM may be too large for those.
     """
+    from asr_fst.blob.container import BLOB
     from asr_fst.blob.sources import is_lang_dir
     from asr_fst.blob.write import write_blob, write_factored, write_runtime
     from asr_fst.graph.speller import UNKNOWN_COST
     from asr_fst.hmm.units import read_model_json
-    from asr_fst.jobs.outputs import refuse_overwriting
+    from asr_fst.jobs.outputs import check_file, refuse_overwriting
 
     refuse_overwriting(out, graph, *filter(None, [lm]))
+    check_file(out, BLOB)
     frame_shift = frame_shift or (read_model_json(model)["frame_shift"] if model else None)
     if unknown_cost is not None and not open_vocabulary:
         raise click.UsageError("--unknown-cost needs --open-vocabulary")

@@ -13,11 +13,12 @@ from asr_fst.cli._options import INPUT, OUTPUT
 def command(source: Path, out: Path | None, run_commands: bool) -> None:
     """Keep the utterances of DATA that have audio, a transcript and possible times, and name the others.
 
-    A data dir is mended in place unless OUT is given. Anything else that prepare-data reads needs OUT.
+    A data dir is mended in place unless OUT is given, and a copy of it as it was goes to DATA/.backup.
+    Anything else that prepare-data reads needs OUT.
     """
     from asr_fst.data.builder import Leniency
     from asr_fst.data.sources import read_source
 
     data = read_source(source, Leniency(run_commands, skip_bad=True))
-    data.save(out or source)
+    data.save(out or source, back_up=not out or out.resolve() == source.resolve())
     click.echo(f"{out or source}: {data.describe()}")

@@ -71,5 +71,5 @@ def command(
             builder = LangBuilder.from_words(count_words(texts, transcripts), unit, vocab_size, table)
         if unknown_token:
             builder = builder.with_unknown(unknown_token)
-        lang = builder.write(partial, silence, sil_prob)
+        lang = builder.write(partial, silence, sil_prob, earlier=folder)
     click.echo(f"{folder}: {lang.summary()}")

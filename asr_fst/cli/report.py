@@ -2,7 +2,9 @@ from pathlib import Path
 
 import click
 
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.outputs import Kind, whole_file
+
+_REPORT = Kind("a report", rb'set +system|\{\s*"version"|<!doctype html>.*asr-fst report')
 
 
 @click.command()
@@ -23,7 +25,7 @@ def command(work: Path, unit: str, title: str | None, note: str, quiet: bool) ->
     values = results.values(title or work.resolve().name, note)
     files = {"results.txt": format_results(values), "results.json": format_json(values)}
     for name, content in (files | {"report.html": render_page(results, values)}).items():
-        with whole_file(work / "exp" / name) as partial:
+        with whole_file(work / "exp" / name, _REPORT) as partial:
             partial.write_text(content, encoding="utf-8", errors="replace")
     if not quiet:
         click.echo(files["results.txt"], nl=False)

@@ -40,7 +40,7 @@ def command(
 
     Smoothing is interpolated modified Kneser-Ney. A name that ends in .gz gets a gzipped file.
     """
-    from asr_fst.jobs.outputs import refuse_overwriting
+    from asr_fst.jobs.outputs import Kind, refuse_overwriting, whole_file
     from asr_fst.lang.lang import Lang
     from asr_fst.lm.arpa_writer import write_arpa
     from asr_fst.lm.kneser_ney import train_lm
@@ -48,6 +48,7 @@ def command(
 
     refuse_overwriting(out, text, *exclude)
     held_out = [words for path in exclude for words in read_transcripts(path).values()]
-    model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else (), held_out)
-    write_arpa(model, out)
+    with whole_file(out, Kind("an ARPA model", rb"\s*\\data\\")) as partial:
+        model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else (), held_out)
+        write_arpa(model, partial)
     click.echo(f"{out}: " + ", ".join(f"{count:,} {n}-grams" for n, count in enumerate(model.counts, 1)))

@@ -15,8 +15,8 @@ from asr_fst.graph.compile import compile_graph
 from asr_fst.graph.graph import VERSION, Graph
 from asr_fst.hmm.topology import Topology, get_topology
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, TREE_FILE
-from asr_fst.io.fingerprints import file_digest
 from asr_fst.jit import cache_dir as default_cache_dir
+from asr_fst.jobs.receipts import file_digest
 from asr_fst.lang.lang import SETTINGS
 
 _LANG_FILES = ("tokens.txt", "words.txt", "lexicon.txt", "bpe.model", SETTINGS)

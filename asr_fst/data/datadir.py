@@ -11,11 +11,11 @@ from lhotse import Recording, RecordingSet, SupervisionSegment, SupervisionSet
 from lhotse.utils import fastcopy
 
 from asr_fst.errors import InputError
+from asr_fst.jobs.edits import Table, carry_edits
 from asr_fst.jobs.outputs import whole_dir
-from asr_fst.textio import read_lines, read_transcripts
+from asr_fst.textio import read_lines, read_transcripts, split_fields
 
 RECORDINGS, SUPERVISIONS = "recordings.jsonl.gz", "supervisions.jsonl.gz"
-_FILES = {RECORDINGS, SUPERVISIONS, "text", "utt2spk", "utt2dur"}
 
 
 def _check_types(item: Recording | SupervisionSegment) -> None:
@@ -66,7 +66,7 @@ class DataDir:
         if odd := sorted(texts.keys() ^ {s.id for s in supervisions}):
             raise InputError(f"{odd[0]} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
         recordings = (r for _, r in read_manifest(folder / RECORDINGS, Recording.from_dict))
-        return cls.of(recordings, (fastcopy(s, text=" ".join(texts[s.id])) for s in supervisions))
+        return cls.of(recordings, supervisions)._with_texts(texts)
 
     def __len__(self) -> int:
         return len(self.supervisions)
@@ -89,21 +89,35 @@ class DataDir:
         hours = sum(s.duration for s in self.supervisions) / 3600
         return f"{len(self):,} utterances, {len(set(self.speakers.values())):,} speakers, {hours:.2f} hours"
 
-    def save(self, folder: str | Path) -> None:
-        """Equal data gives equal bytes, so that later stages see that nothing changed."""
-        if not len(self):
-            raise InputError("no utterance is left to write here", folder)
-        if other := sorted(path.name for path in Path(folder).glob("[!.]*") if path.name not in _FILES):
-            raise InputError(f"this folder holds other files, such as {other[0]}; name another folder", folder)
-        tables = {
-            "text": {s.id: s.text for s in self.supervisions},
-            "utt2spk": self.speakers,
-            "utt2dur": {s.id: s.duration for s in self.supervisions},
-        }
-        with whole_dir(folder, SUPERVISIONS) as new:
-            for name, manifest in ((RECORDINGS, self.recordings), (SUPERVISIONS, self.supervisions)):
+    def save(self, folder: str | Path, back_up: bool = False) -> None:
+        """Edits of an earlier `text` there carry over. Equal data gives equal bytes, so later stages see no change."""
+        folder = Path(folder)
+        if (folder / "wav.scp").exists():
+            raise InputError("this is a Kaldi data dir, whose wav.scp would count; name another folder", folder)
+        with whole_dir(folder, SUPERVISIONS, back_up) as new:
+            _write_table(new / "text", {s.id: s.text for s in self.supervisions})
+            data = self
+            if carry_edits(folder / "text", new / "text", lambda: _first_texts(folder)):
+                data = self._with_texts(read_transcripts(new / "text"))
+                _write_table(new / "text", {s.id: s.text for s in data.supervisions})
+            if not len(data):
+                raise InputError("no utterance is left to write here", folder)
+            for name, manifest in ((RECORDINGS, data.recordings), (SUPERVISIONS, data.supervisions)):
                 lines = "".join(json.dumps(item.to_dict(), ensure_ascii=False) + "\n" for item in manifest)
                 (new / name).write_bytes(gzip.compress(lines.encode(), 6, mtime=0))
-            for name, table in tables.items():
-                lines = "".join(f"{key} {value}".rstrip(" ") + "\n" for key, value in table.items())
-                (new / name).write_text(lines, encoding="utf-8")
+            _write_table(new / "utt2spk", data.speakers)
+            _write_table(new / "utt2dur", {s.id: s.duration for s in data.supervisions})
+
+    def _with_texts(self, texts: dict[str, list[str]]) -> "DataDir":
+        kept = (fastcopy(s, text=" ".join(texts[s.id])) for s in self.supervisions if s.id in texts)
+        return DataDir.of(self.recordings, kept)
+
+
+def _write_table(path: Path, table: dict[str, Any]) -> None:
+    path.write_text("".join(f"{key} {value}".rstrip(" ") + "\n" for key, value in table.items()), encoding="utf-8")
+
+
+def _first_texts(folder: Path) -> Table:
+    """A data dir's `text` before any edit, as its supervisions have it."""
+    supervisions = read_manifest(folder / SUPERVISIONS, SupervisionSegment.from_dict)
+    return {s.id: [[s.id, *split_fields(s.text or "")]] for _, s in supervisions}

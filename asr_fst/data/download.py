@@ -12,7 +12,8 @@ from urllib.parse import unquote, urlsplit
 from tqdm import tqdm
 
 from asr_fst.errors import InputError
-from asr_fst.jobs.outputs import whole_dir, whole_file
+from asr_fst.jobs.atomic import atomic_file
+from asr_fst.jobs.outputs import whole_dir
 
 
 def download_file(url: str, target: Path) -> Path:
@@ -20,7 +21,7 @@ def download_file(url: str, target: Path) -> Path:
     if target.exists():
         return target
     try:
-        with urllib.request.urlopen(url, timeout=60) as response, whole_file(target) as partial:
+        with urllib.request.urlopen(url, timeout=60) as response, atomic_file(target) as partial:
             size = int(response.headers.get("Content-Length", 0)) or None
             bar = tqdm.wrapattr(response, "read", total=size, desc=target.name, disable=None)
             with partial.open("wb") as file, bar as source:
@@ -40,7 +41,7 @@ def download_archive(url: str, folder: Path) -> Path:
     if not unpacked.exists():
         archive = download_file(url, folder / name)
         try:
-            with whole_dir(unpacked, ".") as new, tarfile.open(archive) as tar:
+            with whole_dir(unpacked, "*") as new, tarfile.open(archive) as tar:
                 tar.extractall(new, filter="data")
         except (tarfile.TarError, EOFError, zlib.error) as error:
             raise InputError(f"could not unpack this archive; delete it and run again ({error})", archive) from None

@@ -9,7 +9,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.text import label_names
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 
 MOST_DRAWN = 2000  # states and arcs; Graphviz takes minutes over more
 MOST_IN_NOTEBOOK = 300
@@ -53,7 +53,7 @@ def draw(fst: Fst, path: str | Path) -> None:
     kind = Path(path).suffix.lower()[1:]
     if kind not in ("svg", "png", "pdf", "dot"):
         raise InputError("a picture's name must end in .svg, .png, .pdf or .dot", path)
-    with whole_file(path) as partial:
+    with atomic_file(path) as partial:
         partial.write_bytes(to_dot(fst).encode() if kind == "dot" else _render(fst, kind))
 
 

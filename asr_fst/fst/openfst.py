@@ -14,7 +14,7 @@ from asr_fst.fst.order import select
 from asr_fst.fst.symbols import SymbolTable, plausible_ids
 from asr_fst.fst.text import from_text, to_text
 from asr_fst.jit import hot_kernel, i64
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 from asr_fst.textio import read_text
 
 MAGIC = struct.pack("<i", 2125659606)
@@ -187,7 +187,7 @@ def write_openfst(fst: Fst, path: str | Path, kind: str = "vector", keep_symbols
     """Writes a "vector", "const" or "text" file with standard arcs. Attributes are not written."""
     if kind not in ("vector", "const", "text"):
         raise InputError(f"an OpenFst file is vector, const or text, not {kind!r}")
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with atomic_file(path) as partial, partial.open("wb") as file:
         if kind == "text":
             file.write(to_text(fst, symbols=keep_symbols).encode())
             return

@@ -18,7 +18,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable, plausible_ids
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 
 _STORAGES = {
     "torch BoolStorage": "|b1",
@@ -196,6 +196,6 @@ def save_tensors(entries: Mapping[str, np.ndarray | Ragged], path: str | Path) -
     pickled = pickle.PROTO + b"\x02" + pickle.EMPTY_DICT + pickle.MARK + items + pickle.SETITEMS + pickle.STOP
     records: dict[str, Any] = {"data.pkl": pickled, "version": b"3\n"}
     records |= {f"data/{key}": storage.view(np.uint8).data for key, storage in enumerate(storages)}
-    with whole_file(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with atomic_file(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, data in records.items():
             archive.writestr(zipfile.ZipInfo(f"archive/{name}"), data)

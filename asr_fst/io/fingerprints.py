@@ -9,19 +9,12 @@ from pathlib import Path
 
 from asr_fst.io.audio_files import AUDIO_SUFFIXES
 from asr_fst.io.records import read_record, write_record
+from asr_fst.jobs.receipts import file_digest
 
 
 def digest(value: object) -> str:
     """A hash of a JSON value."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-def file_digest(path: str | Path) -> str:
-    hasher = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            hasher.update(block)
-    return hasher.hexdigest()
 
 
 def _stamp(path: str | Path) -> list[int]:

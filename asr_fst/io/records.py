@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 
 VERSION = 1
 
@@ -19,5 +19,5 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def write_record(path: Path, **values: Any) -> None:
-    with whole_file(path) as partial:
+    with atomic_file(path) as partial:
         partial.write_text(json.dumps({"version": VERSION, **values}) + "\n")

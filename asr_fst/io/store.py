@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 from asr_fst.textio import read_text
 
 MAGIC = b"ASR-FST\n"
@@ -45,7 +45,7 @@ def save_arrays(
     """Writes `arrays` and the JSON values of `meta`, whole or not at all."""
     layout = [[name, np.lib.format.dtype_to_descr(a.dtype), a.shape] for name, a in arrays.items()]
     header = json.dumps({"kind": kind, "version": version, "meta": meta, "arrays": layout}).encode()
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with atomic_file(path) as partial, partial.open("wb") as file:
         file.write(MAGIC + len(header).to_bytes(8, "little") + header)
         for array in arrays.values():
             file.write(bytes(-file.tell() % _ALIGN))

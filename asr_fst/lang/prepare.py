@@ -7,6 +7,7 @@ from pathlib import Path
 from asr_fst.errors import InputError
 from asr_fst.fst.k2_files import write_k2
 from asr_fst.fst.symbols import SymbolTable
+from asr_fst.jobs.edits import carry_edits
 from asr_fst.lang.lang import DEFAULT_SIL_PROB, Lang, count_real_tokens, find_silence, index_entries
 from asr_fst.lang.lexicon import Entry, read_lexicon, write_lexicon
 from asr_fst.lang.lexicon_fst import disambiguation_numbers, lexicon_fst
@@ -55,6 +56,11 @@ class LangBuilder:
             raise InputError(f"{token!r} cannot be the name of a token")
         return [*self.tokens] if self.fixed or token in self.tokens else [*self.tokens, token]
 
+    def _has_tokens(self, line: list[str]) -> bool:
+        """Whether a line of a lexicon, which may have a probability, uses only these tokens."""
+        tokens = line[2:] if len(line) > 2 and line[1].replace(".", "", 1).isdecimal() else line[1:]
+        return bool(tokens) and all(self.tokens.ids.get(token) for token in tokens)
+
     def build(self, silence: str | None = None, sil_prob: float | None = None) -> Lang:
         """Silence is optional between words if its token is named or found, or if `sil_prob` asks for it."""
         silence = silence or find_silence(self.tokens)
@@ -68,12 +74,18 @@ class LangBuilder:
         prons = index_entries(self.entries, tokens, words, self.source)
         return Lang(tokens, words, prons, speller=Speller.infer(self.entries, tokens)).with_silence(silence, sil_prob)
 
-    def write(self, folder: Path, silence: str | None = None, sil_prob: float | None = None) -> Lang:
-        """Fills `folder`, which the caller makes appear whole."""
+    def write(
+        self, folder: Path, silence: str | None = None, sil_prob: float | None = None, earlier: Path | None = None
+    ) -> Lang:
+        """Fills `folder`, which the caller makes appear whole. Edits of the lang dir `earlier`'s lexicon carry over."""
+        lexicon = folder / "lexicon.txt"
+        write_lexicon(self.entries, lexicon)
+        if earlier and carry_edits(earlier / lexicon.name, lexicon, usable=self._has_tokens):
+            edited = LangBuilder(read_lexicon(lexicon, self.tokens.ids), self.tokens, self.fixed, bpe=self.bpe)
+            return edited.write(folder, silence, sil_prob)
         lang = self.build(silence, sil_prob)
         lang.tokens.write(folder / "tokens.txt")
         lang.words.write(folder / "words.txt")
-        write_lexicon(self.entries, folder / "lexicon.txt")
         if self.bpe:
             (folder / "bpe.model").write_bytes(self.bpe)
         write_k2(lexicon_fst(lang), folder / "L.pt")

@@ -7,7 +7,7 @@ import numpy as np
 
 from asr_fst.fst.core import frozen, offsets_of
 from asr_fst.jit import hot_kernel, inline
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 from asr_fst.lm.ngrams import NgramModel
 
 _ROWS_A_WRITE = 1 << 16
@@ -62,7 +62,7 @@ def write_arpa(model: NgramModel, path: str | Path) -> None:
     sizes = np.array([len(name) for name in names])
     text, starts = frozen(np.frombuffer(b"".join(names), np.uint8)), offsets_of(sizes)
     with (
-        whole_file(path) as partial,
+        atomic_file(path) as partial,
         gzip.GzipFile(partial, "wb", 3, mtime=0) if partial.suffix == ".gz" else partial.open("wb") as file,
     ):
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % count for count in enumerate(model.counts, 1)))

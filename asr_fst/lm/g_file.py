@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
-from asr_fst.fst.openfst import write_openfst
+from asr_fst.fst.openfst import MAGIC, write_openfst
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.io.fingerprints import file_digest
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
+from asr_fst.jobs.outputs import Kind, whole_file
+from asr_fst.jobs.receipts import file_digest
 
 VERSION = 1
+G_FILE = Kind("an OpenFst file", re.escape(MAGIC))
 
 
 def words_digest(words: SymbolTable, size: int | None = None) -> str:
@@ -19,9 +22,10 @@ def words_digest(words: SymbolTable, size: int | None = None) -> str:
 
 
 def write_g(fst: Fst, words: SymbolTable, path: str | Path) -> None:
-    write_openfst(fst, path)
+    with whole_file(path, G_FILE) as partial:
+        write_openfst(fst, partial)
     label = {"version": VERSION, "fst": file_digest(path), "size": len(words), "words": words_digest(words)}
-    with whole_file(f"{path}.json") as partial:
+    with atomic_file(f"{path}.json") as partial:
         partial.write_text(json.dumps(label) + "\n")
 
 

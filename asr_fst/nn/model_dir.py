@@ -6,7 +6,7 @@ from pathlib import Path
 
 from asr_fst.features.fbank import Fbank
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, model_json
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 from asr_fst.nn.settings import VERSION_1, NetworkSettings
 
 
@@ -40,7 +40,7 @@ class ModelInfo(Units):
             "normalise": self.normalise,
             "network": asdict(self.network),
         }
-        with whole_file(folder / MODEL_FILE) as partial:
+        with atomic_file(folder / MODEL_FILE) as partial:
             partial.write_text(json.dumps(values, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
     @classmethod

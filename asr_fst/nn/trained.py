@@ -14,7 +14,7 @@ from asr_fst.features.feature_dir import Features, Utterance
 from asr_fst.features.padding import pad_frames
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.network import Network
 
@@ -30,7 +30,7 @@ def save_tensors(values: dict[str, Any], path: Path) -> None:
     """Through a buffer, so that equal values give equal bytes and a full disk gives an ordinary `OSError`."""
     buffer = io.BytesIO()
     torch.save(values, buffer)
-    with whole_file(path) as partial:
+    with atomic_file(path) as partial:
         partial.write_bytes(buffer.getbuffer())
 
 

@@ -1,6 +1,5 @@
 """A step of a recipe: it runs if its outputs are missing or stale, and then only the shards that are not done."""
 
-import glob
 import logging
 import os
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 from asr_fst.errors import InputError
 from asr_fst.io.fingerprints import Fingerprints, audio_fingerprint, digest
 from asr_fst.io.records import read_record, write_record
+from asr_fst.jobs.atomic import remove_scratch
 from asr_fst.recipe.layout import maker_hint
 from asr_fst.recipe.local import run_locally
 from asr_fst.recipe.merge import MERGERS
@@ -85,12 +85,11 @@ def _with_audio(job: Job, key: str) -> str:
 
 def _remove_leftovers(job: Job, keep: Path | None) -> None:
     """Deletes half-written outputs of killed runs, and shards that were made from other inputs."""
-    stale = [path for path in job.folder.iterdir() if path.is_dir() and path != keep]
+    for path in job.folder.iterdir():
+        if path.is_dir() and path != keep:
+            shutil.rmtree(path)
     for output in job.outputs:
-        stale += output.parent.glob(f".{glob.escape(output.name[:40])}.partial-*")
-        stale += output.glob(".*.partial-*")
-    for path in stale:
-        shutil.rmtree(path)
+        remove_scratch(output)
 
 
 def _last_words(task: Task) -> str:
@@ -144,9 +143,6 @@ def run_job(job: Job, resources: Resources) -> None:
         return
     log.info("-- %s", job.name)
     cancel(job.folder)
-    if earlier.get("shards", 1) > 1 and job.shards == 1 and job.outputs[0].is_dir():
-        write_record(state, **earlier | {"key": None})
-        shutil.rmtree(job.outputs[0])  # The command would not know joined shards for its own earlier output.
     write_record(state, key=None, outputs=outputs, shards=job.shards)
     attempt = job.folder / f"{full_key}-{job.shards}"
     _remove_leftovers(job, keep=attempt if job.shards > 1 else None)

@@ -12,6 +12,7 @@ from asr_fst.jobs.outputs import whole_file
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import select_shard
 from asr_fst.nn.trained import TrainedModel
+from asr_fst.search.emissions import EMISSIONS
 
 
 def _from_features(model_dir: str, feats: Path, shard: str | None) -> Iterator[tuple[str, np.ndarray]]:
@@ -32,7 +33,7 @@ def _from_audio(name: str, data_dir: Path, shard: str | None) -> Iterator[tuple[
 def compute_emissions(model: str, source: Path, out: Path, shard: str | None = None) -> None:
     """Writes an .npz file from features, or from the audio of a data dir. It holds one utterance in memory."""
     compute = _from_audio if (source / "supervisions.jsonl.gz").exists() else _from_features
-    with whole_file(out) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with whole_file(out, EMISSIONS) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, log_probs in compute(model, source, shard):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, log_probs)

@@ -55,7 +55,7 @@ def default_weights(model: AcousticModel) -> dict[str, float]:
 
 def graph_from_text(text: Path, tokens: SymbolTable) -> Path:
     """An open-vocabulary graph dir with a trigram of the text; built once, and then found in the cache."""
-    from asr_fst.io.fingerprints import file_digest
+    from asr_fst.jobs.receipts import file_digest
 
     key = hashlib.sha256("\n".join((version("asr-fst"), file_digest(text), *tokens)).encode()).hexdigest()[:32]
     folder = cache_dir() / "graphs" / key

@@ -1,9 +1,11 @@
 """Exports a trained model to ONNX, with the files that recognition needs beside it."""
 
 import logging
+import os
+import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,15 @@ import torch
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE, Units
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import scratch_for
+from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.nn.trained import WEIGHTS_FILE, TrainedModel
 from asr_fst.recognize.onnx import INPUTS, ONNX_FILE, OUTPUTS, open_session, require_packages
 
 _OPSET, _IR_VERSION = 18, 8  # the oldest that torch writes, so that old runtimes and sherpa-onnx read the file
 _TOLERANCE = 0.01  # of a probability, against torch
+_NETWORK = Kind("an ONNX model", rb"\x08.\x12.(pytorch|onnx)")
+_DESCRIPTION = Kind("a part of an export", rb'ASR-FST\n|\{\s*"version"|<blk> 0\n')
 
 
 def export_onnx(model_dir: str | Path, out: str | Path, int8: bool = False) -> None:
@@ -26,17 +31,19 @@ def export_onnx(model_dir: str | Path, out: str | Path, int8: bool = False) -> N
     model, folder = TrainedModel.load(model_dir, torch.device("cpu")), Path(out)
     if (folder / WEIGHTS_FILE).exists() or (folder / "words.txt").exists():
         raise InputError("this is a model dir, a lang dir or an exported graph; name a folder for the export", out)
-    with whole_file(folder / ONNX_FILE) as partial, _quietly():
+    with scratch_for(folder) as described, ExitStack() as files, _quietly():
+        model.info.save(described)
+        column_names(model.info).write(described / "tokens.txt")
+        # The files take their places in the reverse of this order, and model.json marks a finished export.
+        for name in [MODEL_FILE, *sorted(set(os.listdir(described)) - {MODEL_FILE})]:
+            shutil.copyfile(described / name, files.enter_context(whole_file(folder / name, _DESCRIPTION)))
+        partial = files.enter_context(whole_file(folder / ONNX_FILE, _NETWORK))
         _trace(model, partial)
         _compare(model, partial)
         if int8:
             from onnxruntime.quantization import quantize_dynamic
 
             quantize_dynamic(partial, partial, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-        (folder / MODEL_FILE).unlink(missing_ok=True)
-    with whole_file(folder / "tokens.txt") as partial:
-        column_names(model.info).write(partial)
-    model.info.save(folder)
 
 
 def column_names(units: Units) -> SymbolTable:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from asr_fst.errors import InputError
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.outputs import Kind, whole_file
 
 STDIN = Path("-")
 
@@ -46,5 +46,8 @@ def write_transcripts(transcripts: Iterable[tuple[str, Iterator[str]]], out: Pat
 
 
 def _write_file(pieces: Iterable[str], path: Path) -> None:
-    with whole_file(path) as partial, partial.open("w", encoding="utf-8", errors="surrogateescape") as file:
+    with (
+        whole_file(path, Kind("a transcript")) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape") as file,
+    ):
         file.writelines(pieces)

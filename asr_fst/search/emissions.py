@@ -8,7 +8,10 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.io.store import ZIP_FAULTS
+from asr_fst.jobs.outputs import Kind
 from asr_fst.textio import split_fields
+
+EMISSIONS = Kind("a file of emissions", rb"PK\x03\x04.{26}[^\0]*?\.npy")
 
 
 class Emissions(Mapping[str, np.ndarray]):

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from asr_fst.jobs.outputs import whole_file
+from asr_fst.jobs.atomic import atomic_file
 
 LOG_FILE = "log.jsonl"
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class History:
         self._bar.set_postfix_str(losses)
 
     def _write(self, new: list[dict[str, Any]]) -> None:
-        with whole_file(self._folder / LOG_FILE) as partial:
+        with atomic_file(self._folder / LOG_FILE) as partial:
             partial.write_text("".join(json.dumps(row) + "\n" for row in self._rows))
         if self._board:
             for row in new:

@@ -59,7 +59,7 @@ def test_a_lang_dir_and_an_lm_give_the_factored_blob_without_lg(example, cli, tm
     direct, compiled = Container.open(tmp_path / "direct.wfst"), Container.open(folder / "factored.wfst")
     for name in direct.sections.keys() - {"notes"}:
         assert np.array_equal(direct.integers(name, 1 << 57), compiled.integers(name, 1 << 57)), name
-    assert {path.name for path in tmp_path.iterdir()} == {"direct.wfst", "asr_fst.c", "asr_fst.h"}
+    assert {path.name for path in tmp_path.iterdir()} == {".asr-fst", "direct.wfst", "asr_fst.c", "asr_fst.h"}
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -139,11 +139,14 @@ def test_lhotse_manifests(audio, cli):
     assert "line 2: this is not a line of" in cli("prepare-data", "m", "out", fails=True)
 
 
-def test_a_folder_with_other_files_is_never_replaced(audio, cli):
+def test_a_users_files_in_a_data_dir_stay(audio, cli):
     write("t.csv", "a.wav,yes\n")
     cli("prepare-data", "t.csv", "out")
     write("out/notes.txt", "mine")
-    assert "notes.txt" in cli("prepare-data", "t.csv", "out", fails=True)
+    cli("prepare-data", "t.csv", "out")
+    assert Path("out/notes.txt").read_text() == "mine"
+    write("out/wav.scp", "a a.wav\n")
+    assert "this is a Kaldi data dir" in cli("prepare-data", "t.csv", "out", fails=True)
 
 
 def test_damaged_inputs_are_read_or_refused(audio, cli):

@@ -179,10 +179,12 @@ def test_a_progress_bar_reaches_the_terminal_and_not_the_log(work):
     assert (work / "exp/log/copy.log").read_text().split("\n")[2] == "done"
 
 
-def test_a_full_disk_is_named_and_keeps_the_old_output(tmp_path):
+def test_a_full_disk_is_named_and_keeps_the_old_output(tmp_path, cli):
     (tmp_path / "big").write_bytes(bytes(1 << 16))
-    (tmp_path / "out").write_text("old")
+    (tmp_path / "small").write_text("old")
+    cli("copy-file", tmp_path / "small", tmp_path / "out")
+    before = sorted(os.listdir(tmp_path))
     command = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh", sys.executable, "-Bm", "asr_fst", "copy-file", "big", "out"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode and done.stderr.endswith(": File too large\n") and f"{tmp_path}/out" in done.stderr
-    assert (tmp_path / "out").read_text() == "old" and sorted(os.listdir(tmp_path)) == ["big", "out"]
+    assert (tmp_path / "out").read_text() == "old" and sorted(os.listdir(tmp_path)) == before
