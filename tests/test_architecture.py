@@ -8,7 +8,7 @@ LAYERS = (
     "__main__ cli recipe report scoring recognize train compat align nn loss features data search lattice blob "
     "graph hmm lm lang fst io jobs"
 )
-PLUMBING = "jit textio errors __init__"
+PLUMBING = "jit settings textio errors __init__"
 
 
 def test_imports_point_one_way():

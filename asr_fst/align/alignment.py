@@ -8,7 +8,7 @@ from asr_fst.align.textgrid import Interval, textgrid, textgrid_name
 from asr_fst.align.viterbi import Alignment, Segment, align
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features, Utterance
-from asr_fst.graph.batch import GraphBatch
+from asr_fst.graph.batch import MAX_CELLS, GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.progress import progress
@@ -33,7 +33,7 @@ def write_alignments(
     lang_dir: Path, model_dir: Path, feats: Path, out: Path, *, textgrids: bool = False, shard: str | None = None
 ) -> None:
     """Writes words.ctm, phones.ctm, failed.txt (each utterance that has no alignment, and why) and any TextGrids."""
-    lang, model, features = Lang.load(lang_dir), TrainedModel.load(model_dir), Features.load(feats)
+    lang, model, features = Lang.load(lang_dir), TrainedModel.load(model_dir), Features.load(feats).with_current_texts()
     model.info.check_tokens(lang.tokens, lang_dir)
     graphs, utterances = TranscriptGraphs(lang, model.info.tree), select_shard(features.originals, shard)
     failed: dict[str, str] = {}
@@ -47,6 +47,9 @@ def write_alignments(
                 failed[utterance.id] = f"no pronunciation of {some(missing)}"
                 continue
             graph = GraphBatch.expand([graphs.graph(utterance.words)], model.info.hmms)
+            if graph.sizes[0] * -(-len(utterance.frames) // model.info.network.subsampling) > MAX_CELLS:
+                failed[utterance.id] = "too long; cut it into pieces of a few minutes at most"
+                continue
             if not (alignment := align(graph, model.utterance_emissions(features, utterance))):
                 failed[utterance.id] = "too short for its transcript"
                 continue

@@ -1,6 +1,8 @@
-import fcntl
+from pathlib import Path
 
 import click
+
+from asr_fst.jobs.atomic import lock
 
 
 @click.command(hidden=True)
@@ -8,7 +10,4 @@ import click
 @click.argument("work_dir")
 def command(descriptor: int, work_dir: str) -> None:
     """Lock WORK_DIR through the caller's open file DESCRIPTOR, until the caller and all its children have ended."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise click.ClickException(f"another run is using {work_dir}; wait for it, or use --work-dir") from None
+    lock(descriptor, Path(work_dir))

@@ -9,7 +9,9 @@ import click
 
 from asr_fst.cli._options import INPUT, OUTPUT
 from asr_fst.hmm.topology import TOPOLOGIES, get_topology
-from asr_fst.nn.settings import CONFIGS, NetworkSettings, TrainSettings, make_settings
+from asr_fst.nn.settings import NetworkSettings
+from asr_fst.settings import option_name
+from asr_fst.train.settings import CONFIGS, TrainSettings, make_settings
 
 
 def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -17,7 +19,7 @@ def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
         kind = click.Choice(item.metadata["choices"]) if "choices" in item.metadata else item.type
         others = "".join(f"; {name}: {values[item.name]}" for name, values in CONFIGS.items() if item.name in values)
         text = f"{item.metadata['help']}  [default: {item.default}{others}]"
-        function = click.option("--" + item.name.replace("_", "-"), type=kind, help=text)(function)
+        function = click.option(option_name(item.name), type=kind, help=text)(function)
     return function
 
 
@@ -30,7 +32,7 @@ def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--config", type=click.Choice(list(CONFIGS)), default="small", help="Sets other defaults; large is for GPUs."
 )
-@click.option("--check", is_flag=True, help="Only report the hours, missing words and utterances that are too short.")
+@click.option("--check", is_flag=True, help="Only report the hours, missing words and utterances too short or long.")
 @click.option("--checkpoint-seconds", type=click.FloatRange(0), default=30.0, help="Time between checkpoints.")
 @_setting_options
 def command(
@@ -46,10 +48,11 @@ def command(
 ) -> None:
     """Train an acoustic model on the features FEATS with the lang dir LANG, into the folder MODEL.
 
-    It uses a GPU where there is one. If it is stopped, the same command goes on from the last checkpoint. For
-    several processes, run `torchrun --nproc-per-node N -m asr_fst train ...`.
+    It uses a GPU where there is one. If it is stopped, the same command goes on from the last checkpoint, and so
+    does one with more --epochs. After any change, the earlier model is kept as MODEL.1, MODEL.2 and so on.
     """
-    settings = make_settings(config, **{name: value for name, value in changes.items() if value is not None})
+    given = {name: value for name, value in changes.items() if value is not None}
+    settings = make_settings(config, **given)
     from asr_fst.train.inputs import Inputs
 
     shape, inputs = get_topology(topology), Inputs(lang, feats, dev)
@@ -58,4 +61,4 @@ def command(
         return
     from asr_fst.train.training import train_model
 
-    train_model(inputs, model, shape, *settings, checkpoint_seconds)
+    train_model(inputs, model, shape, *settings, checkpoint_seconds, given)

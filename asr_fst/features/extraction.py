@@ -47,4 +47,4 @@ def compute_fbank(data_dir: Path, out: Path, speeds: Sequence[float] = (), shard
                 frames = fbank.compute(samples, rate * speed).astype(np.float16)
                 yield Utterance(segment.id, segment.speaker or segment.id, words, speed, frames)
 
-    write_features(out, fbank, utterances())
+    write_features(out, fbank, utterances(), data_dir)

@@ -1,11 +1,14 @@
 """Feature folders: the filterbanks of a data dir, with each utterance's speaker and words, memory-mapped."""
 
 import json
+import logging
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +16,11 @@ from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
 from asr_fst.io.store import load_arrays, save_arrays, stored_json
 from asr_fst.jobs.outputs import whole_dir
+from asr_fst.jobs.receipts import in_job
+from asr_fst.lang.reserved import some
+from asr_fst.textio import read_transcripts
+
+log = logging.getLogger(__name__)
 
 MARKER = "features.json"
 _VERSION = 1
@@ -40,6 +48,7 @@ class Features:
 
     fbank: Fbank
     utterances: Sequence[Utterance]
+    texts: Mapping[Path, Sequence[str]] = field(default_factory=dict)  # the ids that came from each data dir's `text`
 
     @classmethod
     def load(cls, path: str | Path) -> "Features":
@@ -48,14 +57,33 @@ class Features:
         shards = [folder] if (folder / MARKER).exists() else sorted(m.parent for m in folder.glob(f"[!.]*/{MARKER}"))
         if not shards:
             raise InputError(f"no features here (no {MARKER}); `asr-fst compute-fbank` makes them, in stage 1", path)
-        parts = [_read_part(part) for shard in shards for part in _part_paths(shard)]
+        parts: list[Features] = []
+        texts: dict[Path, list[str]] = defaultdict(list)
+        for shard in shards:
+            with stored_json(shard / MARKER, "features", _VERSION, "compute-fbank") as values:
+                count, text = max(int(values["parts"]), 1), _find_text(folder, shard, values)
+            parts += (own := [_read_part(shard / f"part-{number}.bin") for number in range(count)])
+            if text:
+                texts[text] += [u.id for part in own for u in part.originals]
         if len({part.fbank for part in parts}) > 1:
             raise InputError("the shards have different filterbank settings", path)
         utterances = sorted((u for part in parts for u in part.utterances), key=lambda u: (u.id, u.speed))
         for one, other in zip(utterances, utterances[1:], strict=False):
             if (one.id, one.speed) == (other.id, other.speed):
                 raise InputError(f"{one.id} is in two shards; remove the shards of an earlier run", path)
-        return cls(parts[0].fbank, utterances)
+        return cls(parts[0].fbank, utterances, texts)
+
+    def with_current_texts(self) -> "Features":
+        """With the words that the data dirs have now, and without the utterances that were deleted there."""
+        current: dict[str, list[str] | None] = {}
+        for path, names in self.texts.items():
+            transcripts = read_transcripts(path)
+            if not transcripts.keys().isdisjoint(names):  # Otherwise the folder now holds another set.
+                current |= {name: transcripts.get(name) for name in names}
+                if gone := [name for name in names if name not in transcripts]:
+                    log.warning("%s no longer has %d utterance(s), which are left out: %s", path, len(gone), some(gone))
+        pairs = ((u, current.get(u.id, u.words)) for u in self.utterances)
+        return Features(self.fbank, [replace(u, words=tuple(words)) for u, words in pairs if words is not None])
 
     @property
     def originals(self) -> list[Utterance]:
@@ -77,15 +105,19 @@ class Features:
         }
 
 
-def write_features(path: str | Path, fbank: Fbank, utterances: Iterable[Utterance]) -> None:
+def write_features(
+    path: str | Path, fbank: Fbank, utterances: Iterable[Utterance], data_dir: Path | None = None
+) -> None:
     """Writes a feature folder, whole or not at all."""
+    # A job's shard is moved after it is written, so a relative path from it would lead astray.
+    places = [*([] if in_job() else [os.path.relpath(data_dir, path)]), os.path.abspath(data_dir)] if data_dir else []
     with whole_dir(path, MARKER) as folder:
         for number, part in enumerate(_parts(utterances)):
             rows = [(u.id, u.speaker, u.words, u.speed, len(u.frames)) for u in part]
             frames = np.concatenate([np.empty((0, fbank.num_bins)), *(u.frames for u in part)], dtype=np.float16)
             meta = {"fbank": asdict(fbank), "utterances": rows}
             save_arrays(folder / f"part-{number}.bin", "features", _VERSION, meta, {"frames": frames})
-        (folder / MARKER).write_text(json.dumps({"version": _VERSION, "parts": number + 1}) + "\n")
+        (folder / MARKER).write_text(json.dumps({"version": _VERSION, "parts": number + 1, "data": places}) + "\n")
 
 
 def _parts(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
@@ -100,10 +132,12 @@ def _parts(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
     yield part
 
 
-def _part_paths(shard: Path) -> Iterator[Path]:
-    with stored_json(shard / MARKER, "features", _VERSION, "compute-fbank") as values:
-        count = max(int(values["parts"]), 1)
-    return (shard / f"part-{number}.bin" for number in range(count))
+def _find_text(folder: Path, shard: Path, values: dict[str, Any]) -> Path | None:
+    """The `text` of the data dir that a shard was computed from, even if both have been moved or copied since."""
+    places, folder = [Path(os.path.abspath(shard / place)) for place in values.get("data", ())], folder.absolute()
+    if folder.parent.name == "fbank" and (not places or places[0].name == folder.name):
+        places.insert(len(places) > 1, folder.parents[1] / folder.name)  # as in a work dir
+    return next((place / "text" for place in places if (place / "text").is_file()), None)
 
 
 def _read_part(path: Path) -> Features:

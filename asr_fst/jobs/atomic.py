@@ -1,6 +1,7 @@
 """Makes a file or folder appear whole or not at all. Commands write through `outputs`, which adds their rule."""
 
 import errno
+import fcntl
 import glob
 import os
 import shutil
@@ -61,3 +62,11 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         os.link(source, target)
     except OSError:  # Some file systems have no hard links.
         shutil.copy2(source, target)
+
+
+def lock(descriptor: int, folder: Path) -> None:
+    """Keeps other runs out of `folder`, until every process that has this open file has closed it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"another run is using {folder}; wait for it, or name another folder") from None

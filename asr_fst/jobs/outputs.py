@@ -79,7 +79,7 @@ def check_dir(path: str | Path, marker: str) -> Receipt:
 def whole_dir(path: str | Path, marker: str, back_up: bool = False) -> Iterator[Path]:
     """Gives a folder to fill; its files become those of `path` when the block ends without an error.
 
-    `marker` is the name or pattern of a file that every such output holds. With `back_up`, an earlier output is kept whole.
+    `marker` is the name or pattern of a file that every such output holds. `back_up` keeps all of the earlier one.
     """
     earlier, target = check_dir(path, marker), Path(path).resolve()
     with scratch_for(target) as scratch:

@@ -15,8 +15,9 @@ from asr_fst.features.padding import pad_frames
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE
 from asr_fst.jobs.atomic import atomic_file
+from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.model_dir import ModelInfo
-from asr_fst.nn.network import Network
+from asr_fst.nn.network import ColumnHead, Network
 
 WEIGHTS_FILE = "weights.pt"
 
@@ -50,21 +51,23 @@ class TrainedModel:
 
     @classmethod
     def untrained(cls, info: ModelInfo, device: torch.device) -> "TrainedModel":
-        return cls(info, Network(info.fbank.num_bins, info.hmms.num_columns, info.network).to(device).eval())
+        encoder = ConvolutionalEncoder(info.fbank.num_bins, info.network)
+        return cls(info, Network(encoder, ColumnHead(info.network.width, info.hmms.num_columns)).to(device).eval())
 
     @classmethod
     def load(cls, folder: str | Path, device: torch.device | None = None) -> "TrainedModel":
         """Reads a model dir, by default onto a GPU where there is one."""
         model = cls.untrained(ModelInfo.load(folder), device or best_device())
+        tensors = load_tensors(Path(folder) / WEIGHTS_FILE)
         try:
-            model.network.load_state_dict(load_tensors(Path(folder) / WEIGHTS_FILE))
-        except RuntimeError:
+            model.network.load_learned(tensors)
+        except (ValueError, AttributeError):
             raise InputError(f"{WEIGHTS_FILE} does not fit the network of {MODEL_FILE}", folder) from None
         return cls(model.info, model.network, Path(folder))
 
     def save(self, folder: Path) -> None:
         (folder / MODEL_FILE).unlink(missing_ok=True)
-        save_tensors({name: value.cpu() for name, value in self.network.state_dict().items()}, folder / WEIGHTS_FILE)
+        save_tensors({name: value.cpu() for name, value in self.network.learned().items()}, folder / WEIGHTS_FILE)
         self.info.save(folder)
 
     @property
@@ -81,7 +84,7 @@ class TrainedModel:
 
     @property
     def device(self) -> torch.device:
-        return self.network.output.weight.device
+        return next(self.network.parameters()).device
 
     def emissions(self, samples: np.ndarray) -> np.ndarray:
         """Frames x columns of log-probabilities, from samples at `sample_rate`."""
@@ -98,9 +101,6 @@ class TrainedModel:
     def _run(self, frames: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """One utterance at a time, so that a result does not depend on how the work was sharded."""
         lengths = np.array([len(frames)])
-        log_probs, length = self.network(
-            torch.from_numpy(pad_frames([frames], lengths)).to(self.device, torch.float32),
-            torch.from_numpy(lengths).to(self.device),
-            None if offset is None else torch.from_numpy(offset).to(self.device),
-        )
+        arrays = [pad_frames([frames], lengths).astype(np.float32), lengths, *([] if offset is None else [offset])]
+        log_probs, length = self.network(*(torch.from_numpy(array).to(self.device) for array in arrays))
         return log_probs[0, : int(length)].cpu().numpy()

@@ -11,10 +11,7 @@ from torch.nn import functional
 
 from asr_fst.features.fbank import CEPSTRA, cepstral_basis
 from asr_fst.hmm.topology import Topology
-from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.network import frame_mask, masked_mean
-from asr_fst.train.examples import Planned
-from asr_fst.train.processes import Processes
 
 _MEMORY = 0.9  # the share of the sums that a step keeps
 _PRIOR_FRAMES = 3  # every Gaussian also has this many of the batch's average frame
@@ -41,14 +38,13 @@ def _moments(features: Tensor, lengths: Tensor, subsampling: int) -> Tensor:
 class Anchor:
     """`sums` are each column's moments over recent steps, weighted by its posteriors."""
 
-    def __init__(self, info: ModelInfo, weight: float, processes: Processes) -> None:
-        self.subsampling, self.weight, self.processes = info.network.subsampling, weight, processes
-        self.sums = torch.zeros(info.hmms.num_columns, 1 + 4 * CEPSTRA, device=processes.device)
+    def __init__(self, columns: int, subsampling: int, weight: float, device: torch.device) -> None:
+        self.subsampling, self.weight = subsampling, weight
+        self.sums = torch.zeros(columns, 1 + 4 * CEPSTRA, device=device)
 
-    def guide(self, batch: Planned) -> Tensor:
-        """Output frames x batch x columns: the weighted log-likelihoods of the audio without its augmentation."""
-        features, lengths = (torch.from_numpy(array).to(self.sums.device) for array in (batch.frames(), batch.lengths))
-        self._frames = _moments(features.float(), lengths, self.subsampling)
+    def guide(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """Output frames x batch x columns: the weighted log-likelihoods of features without their augmentation."""
+        self._frames = _moments(features, lengths, self.subsampling)
         total = self._frames.sum((0, 1))
         sums = self.sums + total * (_PRIOR_FRAMES / total[0])
         mean, square = (sums[:, 1:] / sums[:, :1]).chunk(2, 1)
@@ -58,8 +54,10 @@ class Anchor:
         self._guide = (self.weight * (scores - scores.amax(2, keepdim=True)).clamp(min=_LOWEST)).requires_grad_()
         return self._guide
 
-    def learn(self, scale: float) -> None:
-        """Takes in the last batch, once the gradient of its guide is `scale` times the posteriors."""
+    def statistics(self, scale: float) -> Tensor:
+        """The sums of the last batch, once the gradient of its guide is `scale` times the posteriors."""
         assert self._guide.grad is not None
-        sums = self._guide.grad.flatten(0, 1).T @ self._frames.flatten(0, 1) / scale
-        self.sums = _MEMORY * self.sums + self.sums.new_tensor(self.processes.sum(sums.cpu().numpy()))
+        return self._guide.grad.flatten(0, 1).T @ self._frames.flatten(0, 1) / scale
+
+    def learn(self, statistics: Tensor) -> None:
+        self.sums = _MEMORY * self.sums + statistics

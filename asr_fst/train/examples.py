@@ -10,15 +10,17 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features, Utterance
-from asr_fst.features.padding import pad_frames
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
+from asr_fst.hmm.hmms import Hmms
 from asr_fst.lang.reserved import some
 from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.train.batches import plan_batches
 
 logger = logging.getLogger(__name__)
 _CHUNK = 256  # graphs expanded at a time, to find their shortest paths
+_MAX_SECONDS = 600
+_MAX_CELLS = 1 << 28  # output frames x states, which the loss holds in 2 GB
 
 
 class Planned(NamedTuple):
@@ -26,9 +28,6 @@ class Planned(NamedTuple):
 
     utterances: list[Utterance]
     lengths: np.ndarray
-
-    def frames(self) -> np.ndarray:
-        return pad_frames([utterance.frames for utterance in self.utterances], self.lengths)
 
 
 class Examples:
@@ -38,14 +37,14 @@ class Examples:
         self.name, self.features, self.graphs = name, features, graphs
         everything = features.originals
         pronounced = self._pronounced(everything)
-        chunks = (pronounced[start : start + _CHUNK] for start in range(0, len(pronounced), _CHUNK))
-        fewest = [n for chunk in chunks for n in self.expand(chunk, info).min_frames().tolist()]
-        needs = {u.id: max(n - 1, 0) * info.network.subsampling + 1 for u, n in zip(pronounced, fewest, strict=True)}
-        self.usable = [u for u in pronounced if len(u.frames) >= needs[u.id]]
-        self._report_short([u.id for u in pronounced if len(u.frames) < needs[u.id]], info)
+        self._limits = self._frame_limits(pronounced, info)
+        short = [u.id for u in pronounced if len(u.frames) < self._limits[u.id][0]]
+        long = [u.id for u in pronounced if len(u.frames) > self._limits[u.id][1]]
+        left_out = {*short, *long}
+        self.usable = [u for u in pronounced if u.id not in left_out]
+        self._report_lengths(short, long, info)
         copies = {key: list(group) for key, group in groupby(features.utterances, lambda u: u.id)}
         self._copies = [[copy for copy in copies[u.id] if len(copy.frames)] for u in self.usable]
-        self._needs = np.array([needs[u.id] for u in self.usable])
         hours = sum(len(u.frames) for u in self.usable) * features.fbank.frame_shift / 3600
         logger.info(
             "%s: %d of %d utterances can be aligned, %.2f hours", name, len(self.usable), len(everything), hours
@@ -69,7 +68,21 @@ class Examples:
             raise InputError("there is no utterance here", self.name)
         return kept
 
-    def _report_short(self, short: list[str], info: ModelInfo) -> None:
+    def _frame_limits(self, utterances: list[Utterance], info: ModelInfo) -> dict[str, tuple[int, int]]:
+        """The fewest frames that each transcript needs, and the most that the loss has the memory for."""
+        limits, step, longest = {}, info.network.subsampling, round(_MAX_SECONDS / self.features.fbank.frame_shift)
+        for start in range(0, len(utterances), _CHUNK):
+            graphs = self.expand(chunk := utterances[start : start + _CHUNK], info.hmms)
+            for u, fewest, states in zip(chunk, graphs.min_frames().tolist(), graphs.sizes.tolist(), strict=True):
+                limits[u.id] = max(fewest - 1, 0) * step + 1, min(_MAX_CELLS // states * step, longest)
+        return limits
+
+    def _report_lengths(self, short: list[str], long: list[str], info: ModelInfo) -> None:
+        fault = f"{len(long)} utterances are too long to train on ({some(long)})"
+        if long and not self.usable:
+            raise InputError(f"{fault}; cut them into sentences", self.name)
+        if long:
+            logger.warning("%s: %s, so they are left out; cut them into sentences", self.name, fault)
         topology = info.hmms.topology
         rate = f"topology {topology.name} needs {topology.min_frames * info.frame_shift:g} s for each token"
         fault = f"{len(short)} utterances are too short for their transcripts ({some(short)}): {rate}"
@@ -78,8 +91,8 @@ class Examples:
         if short:
             logger.warning("%s: %s; they are left out", self.name, fault)
 
-    def expand(self, utterances: Sequence[Utterance], info: ModelInfo) -> GraphBatch:
-        return GraphBatch.expand([self.graphs.graph(utterance.words) for utterance in utterances], info.hmms)
+    def expand(self, utterances: Sequence[Utterance], hmms: Hmms) -> GraphBatch:
+        return GraphBatch.expand([self.graphs.graph(utterance.words) for utterance in utterances], hmms)
 
     def plan(self, seconds: float, rng: np.random.Generator | None = None, stretch: float = 0.0) -> list[Planned]:
         """An epoch's batches. With `rng`, each utterance has a random one of its speeds and a random tempo."""
@@ -88,6 +101,7 @@ class Examples:
             picks = rng.integers([len(copies) for copies in self._copies])
             chosen = [copies[pick] for copies, pick in zip(self._copies, picks, strict=True)]
             factors = rng.uniform(1 - stretch, 1 + stretch, len(chosen))
-        lengths = np.maximum(np.rint(factors * [len(u.frames) for u in chosen]), self._needs).astype(np.int64)
+        fewest, most = np.array([self._limits[u.id] for u in chosen]).T
+        lengths = np.rint(factors * [len(u.frames) for u in chosen]).clip(fewest, most).astype(np.int64)
         batches = plan_batches(lengths, round(seconds / self.features.fbank.frame_shift), rng)
         return [Planned([chosen[index] for index in batch], lengths[batch]) for batch in batches]

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from asr_fst.jobs.atomic import atomic_file
 
-LOG_FILE = "log.jsonl"
+LOG_FILE, BOARD_FOLDER = "log.jsonl", "tensorboard"
 logger = logging.getLogger(__name__)
 
 
@@ -30,15 +30,17 @@ class History:
         if importlib.util.find_spec("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
 
-            for stale in folder.glob("tensorboard/events.out.tfevents.*"):
+            for stale in folder.glob(f"{BOARD_FOLDER}/events.out.tfevents.*"):
                 stale.unlink()
-            self._board = SummaryWriter(str(folder / "tensorboard"))
+            self._board = SummaryWriter(str(folder / BOARD_FOLDER))
         self._write(earlier)
 
-    def show(self, epochs_done: float) -> None:
+    def show(self, epochs_done: float, rows: list[dict[str, Any]]) -> None:
         self._bar.update(epochs_done - self._bar.n)
+        for row in rows[len(self._rows) :]:
+            self._add(row)
 
-    def add(self, row: dict[str, Any]) -> None:
+    def _add(self, row: dict[str, Any]) -> None:
         self._rows.append(row)
         self._write([row])
         losses = ", ".join(f"{name[:-5]} loss {value:.4f}" for name, value in row.items() if name.endswith("_loss"))

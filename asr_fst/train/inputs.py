@@ -12,8 +12,9 @@ from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import Topology
 from asr_fst.lang.lang import Lang
 from asr_fst.nn.model_dir import ModelInfo
-from asr_fst.nn.settings import NetworkSettings, TrainSettings
+from asr_fst.nn.settings import NetworkSettings
 from asr_fst.train.examples import Examples
+from asr_fst.train.settings import TrainSettings
 
 
 class Inputs:
@@ -21,7 +22,7 @@ class Inputs:
 
     def __init__(self, lang_dir: Path, train_dir: Path, dev_dir: Path | None) -> None:
         self.lang = Lang.load(lang_dir)
-        self.sets = [(str(path), Features.load(path)) for path in (train_dir, dev_dir) if path]
+        self.sets = [(str(path), Features.load(path).with_current_texts()) for path in (train_dir, dev_dir) if path]
         self.features = self.sets[0][1]
         if self.sets[-1][1].fbank != self.features.fbank:
             raise InputError("the dev features have other filterbank settings than the training features", dev_dir)

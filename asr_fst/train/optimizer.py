@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from asr_fst.nn.network import Network
+from asr_fst.nn.network import ParameterGroup
 
 _WARM_UP = 0.05  # of the whole run
 _MOMENTUM = 0.9
@@ -33,20 +33,17 @@ def _wide(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum, orthogonalised, and scaled to take AdamW's learning rates. Matrices of one shape go together."""
+    """Momentum, orthogonalised, and scaled to take AdamW's learning rates. A group's matrices have one shape."""
 
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
-        shapes = defaultdict(list)
-        for matrix in matrices:
-            shapes[_wide(matrix).shape].append(matrix)
-        super().__init__([{"params": group} for group in shapes.values()], {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
+        super().__init__(groups, {"lr": 0.0})
         self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             matrices, rate = group["params"], group["lr"]
-            gradients = torch.stack([_wide(matrix.grad) for matrix in matrices])
+            gradients = torch.stack([_wide(torch.zeros_like(m) if m.grad is None else m.grad) for m in matrices])
             momentum = self.state[matrices[0]].setdefault("momentum", gradients.clone())
             momentum.lerp_(gradients, 1 - _MOMENTUM)
             updates = _orthogonalised(gradients.lerp_(momentum, _MOMENTUM), self.dtype).float()
@@ -55,12 +52,33 @@ class Muon(torch.optim.Optimizer):
                 _wide(matrix).add_(update, alpha=-0.2 * rate * math.sqrt(max(matrix.shape)))
 
 
-def make_optimizers(network: Network, weight_decay: float, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    """Optimisers that between them hold every weight. The caller sets their learning rates."""
-    hidden = [m.weight for m in network.modules() if isinstance(m, nn.Linear) and m is not network.output]
-    others = [p for p in network.parameters() if not any(p is matrix for matrix in hidden)]
-    groups = [
-        {"params": [p for p in others if p.ndim > 1], "weight_decay": weight_decay},
-        {"params": [p for p in others if p.ndim == 1], "weight_decay": 0.0},
-    ]
-    return [Muon(hidden, weight_decay, dtype), torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)]
+class Optimizer:
+    """Trains the parameters of some groups, each at its own rate, and leaves the frozen ones alone."""
+
+    def __init__(self, groups: Iterable[ParameterGroup], weight_decay: float, dtype: torch.dtype) -> None:
+        by_shape, by_decay = defaultdict(list), defaultdict(list)
+        for group in groups:
+            for weight in (weight for weight in group.parameters if weight.requires_grad):
+                if group.muon:
+                    by_shape[group.rate, _wide(weight).shape].append(weight)
+                else:
+                    by_decay[group.rate, weight.ndim > 1].append(weight)
+        muon = [{"params": weights, "weight_decay": weight_decay} for weights in by_shape.values()]
+        adam = [{"params": weights, "weight_decay": weight_decay * decays} for (_, decays), weights in by_decay.items()]
+        self._rates = [rate for rate, _ in (*by_shape, *by_decay)]
+        self._parts: list[torch.optim.Optimizer] = [Muon(muon, dtype)] if muon else []
+        self._parts += [torch.optim.AdamW(adam, betas=(0.9, 0.98), fused=True)] if adam else []
+
+    def step(self, learning_rate: float) -> None:
+        groups = (group for part in self._parts for group in part.param_groups)
+        for group, rate in zip(groups, self._rates, strict=True):
+            group["lr"] = learning_rate * rate
+        for part in self._parts:
+            part.step()
+
+    def state(self) -> list[dict[str, Any]]:
+        return [part.state_dict() for part in self._parts]
+
+    def load(self, state: list[dict[str, Any]]) -> None:
+        for part, saved in zip(self._parts, state, strict=True):
+            part.load_state_dict(saved)

@@ -16,7 +16,7 @@ def divide_by_priors(model: TrainedModel, examples: Examples, power: float) -> N
     A column's prior is its mean posterior in training speech. The division goes into the output layer's bias, so that
     emissions, alignments and the exported network all have it.
     """
-    bias, usable = model.network.output.bias, examples.usable
+    bias, usable = model.network.learned()["output.bias"], examples.usable
     stride = max(sum(len(u.frames) for u in usable) // (_FRAMES_FOR_A_COLUMN * len(bias)), 1)
     counts = np.ones(len(bias))
     for utterance in usable[::stride]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 
 from asr_fst.nn.trained import best_device
 
@@ -23,12 +22,12 @@ class Processes:
     count: int
     device: torch.device
 
-    def sum(self, values: np.ndarray) -> np.ndarray:
+    def sum(self, values: Tensor) -> Tensor:
         if self.count == 1:
             return values
-        total = torch.tensor(values, device=self.device)
+        total = values.to(self.device, copy=True)
         distributed.all_reduce(total)
-        return total.cpu().numpy()
+        return total.to(values.device)
 
     def gather(self, value: Any) -> list[Any]:
         values = [value] * self.count

@@ -1,44 +1,127 @@
 """From features and a lang dir to a model dir: single tokens first and then, if asked for, units tied by context."""
 
-import hashlib
 import logging
-import re
-import shutil
-from dataclasses import replace
+import math
+import time
+from collections.abc import Container
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
+from asr_fst.fst.core import Fst
 from asr_fst.fst.k2_bridge import import_k2
+from asr_fst.graph.training import sample_units, unit_ngram
+from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.topology import Topology
-from asr_fst.nn.settings import VERSION_1, NetworkSettings, TrainSettings
+from asr_fst.jobs.atomic import lock, remove_scratch
+from asr_fst.nn.settings import NetworkSettings
 from asr_fst.nn.trained import TrainedModel
-from asr_fst.train.anchor import default_weight
+from asr_fst.train.anchor import Anchor, default_weight
+from asr_fst.train.checkpoints import (
+    CHECKPOINT,
+    TIED_CHECKPOINT,
+    Description,
+    describe_run,
+    load_checkpoint,
+    save_checkpoint,
+)
+from asr_fst.train.checkpoints_v1 import describe_version_1
+from asr_fst.train.earlier_run import BEFORE_IT_EXISTED, check_model_dir, make_way
+from asr_fst.train.examples import Examples
+from asr_fst.train.history import History
 from asr_fst.train.inputs import Inputs
+from asr_fst.train.loader import FeatureLoader
+from asr_fst.train.objective import GraphObjective
 from asr_fst.train.priors import divide_by_priors
-from asr_fst.train.processes import join_processes
-from asr_fst.train.trainer import Run, Trainer, checkpoint_fingerprint
-from asr_fst.train.tying import tie_units
+from asr_fst.train.processes import Processes, join_processes
+from asr_fst.train.settings import TrainSettings
+from asr_fst.train.trainer import Trainer
+from asr_fst.train.tying import learn_tree, tie_units
 
 logger = logging.getLogger(__name__)
+
 _UNTIED_SHARE = 0.3  # of the epochs, before a context tree is grown
+_NGRAM_UTTERANCES = 20_000
+
+Rows = list[dict[str, Any]]
+Settings = TypeVar("Settings", NetworkSettings, TrainSettings)
 
 
-def _fingerprint(inputs: Inputs, settings: str) -> str:
-    lang = inputs.lang
-    digest = hashlib.sha256(f"({settings}, {lang.words.symbols!r}, {lang.silence!r}, {lang.sil_prob!r})".encode())
-    for array in lang.prons:
-        digest.update(array.data)
-    for u in inputs.features.utterances:
-        digest.update(repr((u.id, u.speaker, u.words, len(u.frames))).encode() + u.frames[::500].tobytes())
-    return digest.hexdigest()
+@dataclass(frozen=True)
+class _Run:
+    """What the phases of a run share."""
+
+    folder: Path
+    description: Description
+    settings: TrainSettings
+    processes: Processes
+    checkpoint_seconds: float
+
+    def phase(
+        self, model: TrainedModel, train: Examples, dev: Examples | None, epochs: range, rows: Rows
+    ) -> tuple[TrainedModel, Rows]:
+        """Runs, or goes on with, these epochs. Takes and returns the log's rows."""
+        info, settings, processes = model.info, self.settings, self.processes
+        anchor = Anchor(info.hmms.num_columns, info.network.subsampling, settings.anchor, processes.device)
+        ngram = self._unit_ngram(train, info.hmms.num_units) if settings.mmi_order else None
+        objective = GraphObjective(info.hmms, settings, ngram, anchor if settings.anchor else None)
+        trainer = Trainer(model.network, objective, settings, processes, epochs)
+        trainer.progress.rows = rows
+        if (path := self.folder / (TIED_CHECKPOINT if info.tree else CHECKPOINT)).exists():
+            trainer.load(load_checkpoint(path))
+            logger.info("resuming after %d epochs and %d steps", trainer.progress.epoch, trainer.progress.step)
+        processes.gather(None)  # All have read the checkpoint before it is written again.
+        loaders = [FeatureLoader(part, info.hmms, settings, processes, part is train) for part in (train, dev) if part]
+        if processes.rank:
+            list(trainer.run(*loaders))
+        else:
+            self._train_and_write(trainer, loaders, path, {"tree": info.tree and torch.tensor(info.tree.units)})
+        trainer.finish()
+        return TrainedModel(replace(info, hmms=objective.hmms), model.network), trainer.progress.rows
+
+    def _train_and_write(
+        self, trainer: Trainer, loaders: list[FeatureLoader], path: Path, more: dict[str, Any]
+    ) -> None:
+        def save() -> float:
+            save_checkpoint(path, self.description, trainer.state() | more)
+            return time.monotonic()
+
+        saved = save()  # From here on the folder is known to be this run's.
+        with closing(History(self.folder, self.settings.epochs, trainer.progress.rows)) as history:
+            for done in trainer.run(*loaders):
+                history.show(done, trainer.progress.rows)
+                if time.monotonic() - saved >= self.checkpoint_seconds:
+                    saved = save()
+        save()
+
+    def tree(self, model: TrainedModel, train: Examples) -> ContextTree:
+        """That of the tied checkpoint, since other hardware might grow another."""
+        path = self.folder / TIED_CHECKPOINT
+        units = load_checkpoint(path).get("tree") if path.exists() else None
+        return learn_tree(model, train, self.settings, self.processes) if units is None else ContextTree(units.numpy())
+
+    def _unit_ngram(self, train: Examples, num_units: int) -> Fst:
+        rng = np.random.default_rng(self.settings.seed)
+        chosen = train.usable[:: math.ceil(len(train.usable) / _NGRAM_UTTERANCES)]
+        sequences = (sample_units(train.graphs.graph(utterance.words), rng) for utterance in chosen)
+        return unit_ngram(sequences, num_units, self.settings.mmi_order)
+
+    def untied_epochs(self) -> int:
+        """A tree that has been grown stays, even if the run has been given more epochs since."""
+        if self.settings.context == "mono":
+            return self.settings.epochs
+        if (self.folder / TIED_CHECKPOINT).exists():
+            return int(load_checkpoint(self.folder / CHECKPOINT)["progress"]["epoch"])
+        return max(round(_UNTIED_SHARE * self.settings.epochs), 1)
 
 
-def _began_in_version_1(inputs: Inputs, folder: Path, settings: str) -> str | None:
-    """The fingerprint of the folder's checkpoint, if that is of this run but of the settings that version 1 had."""
-    found = checkpoint_fingerprint(folder)
-    older = re.sub(rf", ({'|'.join(VERSION_1)}|anchor)=[^,]+", "", settings)
-    return found if found and found == _fingerprint(inputs, older) else None
+def _as_described(settings: Settings, description: Description) -> Settings:
+    lacked = {name: value for name, value in BEFORE_IT_EXISTED.items() if name not in description}
+    return replace(settings, **{name: value for name, value in lacked.items() if hasattr(settings, name)})
 
 
 def train_model(
@@ -48,36 +131,44 @@ def train_model(
     network: NetworkSettings,
     settings: TrainSettings,
     checkpoint_seconds: float = 30.0,
+    given: Container[str] = (),
 ) -> None:
-    """Trains into `folder`, going on from its checkpoint if that is of the same data and settings."""
+    """Trains into `folder`, going on from its checkpoint where it can. `given` are the settings that the user named."""
     if settings.engine == "k2":
         import_k2()
-    with join_processes() as processes:
+    with join_processes() as processes, ExitStack() as files:
         if processes.rank:
             logging.getLogger("asr_fst").setLevel(logging.ERROR)
-        info = inputs.first_info(topology, network, settings)
+        asked, description = (topology, network, settings), None
+        info = inputs.first_info(*asked)
+        settings = replace(settings, anchor=default_weight(topology)) if settings.anchor < 0 else settings
         train, dev = inputs.examples(info)
-        folder.mkdir(parents=True, exist_ok=True)
-        for stale in folder.glob(".*.partial-*") if processes.rank == 0 else ():  # left by a kill
-            shutil.rmtree(stale, ignore_errors=True)
-        described = repr((info.tokens.symbols, topology, network, settings, processes.count))
-        if fingerprint := _began_in_version_1(inputs, folder, described):
-            logger.warning("%s has a run of an earlier network, which goes on; delete it to train today's", folder)
-            info, settings = replace(info, network=replace(info.network, **VERSION_1)), replace(settings, anchor=0.0)
-        elif settings.anchor < 0:
-            settings = replace(settings, anchor=default_weight(topology))
-        run = Run(folder, settings, processes, fingerprint or _fingerprint(inputs, described), checkpoint_seconds)
+        if processes.rank == 0:
+            check_model_dir(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock(files.enter_context((folder / ".lock").open("a")).fileno(), folder)
+            remove_scratch(folder)
+            now = describe_run(inputs, topology, info.network, settings, processes.count)
+            description = make_way(
+                folder, now, given, lambda state: describe_version_1(state, now, inputs, asked, processes.count)
+            )
+        if not (description := processes.gather(description)[0]):
+            logger.info("%s is already trained, on this data and with these settings", folder)
+            return
+        info = replace(info, network=_as_described(info.network, description))
+        run = _Run(folder, description, _as_described(settings, description), processes, checkpoint_seconds)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)
         size = sum(weight.numel() for weight in model.network.parameters())
         logger.info("training %s weights on %s, in %d process(es)", f"{size:,}", processes.device, processes.count)
-        untied = settings.epochs if settings.context == "mono" else max(round(_UNTIED_SHARE * settings.epochs), 1)
-        model, rows = Trainer(run, model, train, dev, range(untied)).train([])
+        untied = run.untied_epochs()
+        model, rows = run.phase(model, train, dev, range(untied), [])
         if untied < settings.epochs:
-            model = tie_units(model, train, settings, processes)
-            model, rows = Trainer(run, model, *inputs.examples(model.info), range(untied, settings.epochs)).train(rows)
+            model = tie_units(model, run.tree(model, train))
+            model, rows = run.phase(model, *inputs.examples(model.info), range(untied, settings.epochs), rows)
         if processes.rank == 0:
-            divide_by_priors(model, train, settings.column_prior)
+            if settings.column_prior:
+                divide_by_priors(model, train, settings.column_prior)
             model.save(folder)
             losses = ", ".join(f"{name} {value:.4f}" for name, value in rows[-1].items() if name.endswith("_loss"))
             logger.info("wrote %s (%s)", folder, losses.replace("_", " "))

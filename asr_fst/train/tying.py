@@ -13,10 +13,10 @@ from asr_fst.features.fbank import cepstral_basis
 from asr_fst.features.feature_dir import Utterance
 from asr_fst.hmm.context_tree import ContextTree, Statistics, grow_tree
 from asr_fst.hmm.hmms import Hmms
-from asr_fst.nn.settings import TrainSettings
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.train.examples import Examples
 from asr_fst.train.processes import Processes
+from asr_fst.train.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
 _MAX_UTTERANCES = 20_000  # far more than a tree of thousands of leaves needs
@@ -34,7 +34,7 @@ def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Ut
     statistics: Statistics = {}
     for utterance in utterances:
         emissions = model.utterance_emissions(examples.features, utterance)
-        alignment = align(examples.expand([utterance], model.info), emissions)
+        alignment = align(examples.expand([utterance], model.info.hmms), emissions)
         if not alignment or not alignment.units:
             continue
         tokens = [0, *(unit.label for unit in alignment.units), 0]
@@ -45,22 +45,22 @@ def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Ut
     return statistics
 
 
-def _widened(model: TrainedModel, tree: ContextTree) -> TrainedModel:
+def tie_units(model: TrainedModel, tree: ContextTree) -> TrainedModel:
     """Each tied unit starts with its token's output weights and transitions, and its share of the probability."""
     old = model.info.hmms
     hmms = replace(Hmms.for_tokens(old.topology, tree.num_units), costs=old.costs[tree.tokens])
     sources = np.zeros(hmms.num_columns, np.int64)
     sources[hmms.columns] = old.columns[tree.tokens]
-    weights = model.network.state_dict()
+    weights = model.network.learned()
     weights["output.weight"], bias = weights["output.weight"][sources], weights["output.bias"][sources]
     weights["output.bias"] = bias - bias.new_tensor(np.log(np.bincount(sources)[sources]))
     tied = TrainedModel.untrained(replace(model.info, hmms=hmms, tree=tree), model.device)
-    tied.network.load_state_dict(weights)
+    tied.network.load_learned(weights)
     return tied
 
 
-def tie_units(model: TrainedModel, examples: Examples, settings: TrainSettings, processes: Processes) -> TrainedModel:
-    """A model with a context tree, ready to be trained further."""
+def learn_tree(model: TrainedModel, examples: Examples, settings: TrainSettings, processes: Processes) -> ContextTree:
+    """The tree that suits the model's alignments."""
     chosen = examples.usable[:: math.ceil(len(examples.usable) / _MAX_UTTERANCES)]
     statistics: Statistics = {}
     for part in processes.gather(_statistics(model, examples, chosen[processes.rank :: processes.count])):
@@ -76,4 +76,4 @@ def tie_units(model: TrainedModel, examples: Examples, settings: TrainSettings, 
         silence=examples.graphs.lang.silence,
     )
     logger.info("the tree ties %d tokens in context into %d units", len(statistics), tree.num_units - 1)
-    return _widened(model, tree)
+    return tree

@@ -37,7 +37,7 @@ def exported(tmp_path_factory, cli, need):
         SymbolTable(toy.tokens), Hmms.for_tokens(TOPOLOGIES["ctc"], 5), None, Fbank(), network, "utterance"
     )
     model = TrainedModel.untrained(info, torch.device("cpu"))
-    model.network.output.weight.data *= 6
+    model.network.head.output.weight.data *= 6
     model.save(folder / "model")
     cli("compile-hlg", toy.lang, toy.arpa, folder / "graph", "--model", folder / "model")
     cli("export-blob", folder / "graph", folder / "export/graph.wfst", "--model", folder / "model")

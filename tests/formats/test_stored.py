@@ -44,7 +44,7 @@ def test_training_goes_on_from_a_checkpoint_of_version_1(cli, tmp_path):
         "train", V1 / "lang", V1 / "features", tmp_path, *options.split()
     )
     assert json.loads((tmp_path / "model.json").read_text())["network"]["front_layers"] == 2
-    assert "resuming after 4 epochs" in cli("train", V1 / "lang", V1 / "features", tmp_path, *options.split())
+    assert "already trained" in cli("train", V1 / "lang", V1 / "features", tmp_path, *options.split())
 
 
 @pytest.mark.parametrize(

@@ -16,19 +16,19 @@ from asr_fst.align.viterbi import align
 from asr_fst.cli import main
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features, Utterance, write_features
+from asr_fst.features.padding import pad_frames
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.lang.lang import Lang
-from asr_fst.nn.network import Network, _Spans, frame_mask
-from asr_fst.nn.settings import make_settings
+from asr_fst.nn.convolutional import ConvolutionalEncoder, _Spans
+from asr_fst.nn.network import ColumnHead, Network, frame_mask
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.recipe.task import Resources, full_command
 from asr_fst.textio import read_fields, read_transcripts
 from asr_fst.train.anchor import Anchor, _moments
-from asr_fst.train.examples import Planned
-from asr_fst.train.processes import Processes
+from asr_fst.train.settings import make_settings
 from asr_fst.train.trainer import Trainer
 
 LEXICON = {"ab": "A B", "ca": "C A", "bcb": "B C B"}
@@ -115,21 +115,21 @@ def test_anchored_training_finds_the_true_times(corpus, cli, tmp_path):
 
 
 def test_the_anchors_gaussians_are_those_of_the_frames_aligned_to_them(corpus):
-    info = SimpleNamespace(network=SimpleNamespace(subsampling=3), hmms=SimpleNamespace(num_columns=2))
-    anchor, utterances = Anchor(info, 0.5, Processes(0, 1, torch.device("cpu"))), corpus.train[:4]
-    batch = Planned(utterances, np.array([len(u.frames) for u in utterances]))
-    moments = _moments(torch.from_numpy(batch.frames()).float(), torch.from_numpy(batch.lengths), 3)
+    anchor, utterances = Anchor(2, 3, 0.5, torch.device("cpu")), corpus.train[:4]
+    lengths = np.array([len(u.frames) for u in utterances])
+    batch = torch.from_numpy(pad_frames([u.frames for u in utterances], lengths)).float(), torch.from_numpy(lengths)
+    moments = _moments(*batch, 3)
     real, first = moments[:, :, 0] == 1, (torch.arange(len(moments)) % 3 == 0)[:, None]
     assert real.sum(0).tolist() == [-(-len(u.frames) // 3) for u in utterances]
     posteriors = torch.stack([real & first, real & ~first], 2).float()
-    (anchor.guide(batch) * posteriors).sum().backward()
-    anchor.learn(1e-6)  # a million times the frames, which leaves the prior no say
+    (anchor.guide(*batch) * posteriors).sum().backward()
+    anchor.learn(anchor.statistics(1e-6))  # a million times the frames, which leaves the prior no say
     x = moments[:, :, 1:27]
     parts = [x[posteriors[:, :, column] == 1] for column in (0, 1)]
     normals = [torch.distributions.Normal(part.mean(0), part.std(0, correction=0).clamp(min=1)) for part in parts]
     scores = torch.stack([normal.log_prob(x[real]).sum(1) for normal in normals], 1)
     expected = 0.5 * (scores - scores.amax(1, keepdim=True)).clamp(min=-30)
-    torch.testing.assert_close(anchor.guide(batch).detach()[real], expected, atol=1e-2, rtol=0)
+    torch.testing.assert_close(anchor.guide(*batch).detach()[real], expected, atol=1e-2, rtol=0)
 
 
 def test_a_word_runs_from_its_first_tokens_first_frame_to_its_last_tokens_last(corpus):
@@ -175,12 +175,12 @@ def test_the_model_is_the_mean_of_the_last_steps_weights(corpus, cli, tmp_path, 
 
     def watched(trainer, shared, batch, share):
         step(trainer, shared, batch, share)
-        seen.append((share, trainer.network.output.weight.detach().clone()))
+        seen.append((share, trainer.network.head.output.weight.detach().clone()))
 
     monkeypatch.setattr(Trainer, "_step", watched)
     cli(*corpus.arguments(tmp_path, "--epochs 2 --average 0.5"))
     expected = torch.stack([weight for share, weight in seen if share > 0.5]).mean(0)
-    torch.testing.assert_close(TrainedModel.load(tmp_path).network.output.weight, expected)
+    torch.testing.assert_close(TrainedModel.load(tmp_path).network.head.output.weight, expected)
 
 
 def test_bad_utterances_are_named_and_never_reach_the_weights(corpus, cli, tmp_path):
@@ -251,9 +251,8 @@ def test_two_processes_train_one_model(corpus, cli, tmp_path):
 )
 def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampling, front_layers):
     torch.manual_seed(0)
-    network = Network(
-        80, 7, make_settings(config, subsampling=subsampling, layers=2, front_layers=front_layers)[0]
-    ).eval()
+    settings = make_settings(config, subsampling=subsampling, layers=2, front_layers=front_layers)[0]
+    network = Network(ConvolutionalEncoder(80, settings), ColumnHead(settings.width, 7)).eval()
     features, lengths = torch.randn(4, 41, 80), torch.tensor([41, 26, 12, 1])
     with torch.no_grad():
         together, frames = network(features, lengths)
