@@ -1,182 +1,107 @@
 #!/usr/bin/env bash
 # The stages of every recipe. `./run.sh --help` lists the options, and docs/stages.md explains them.
-# Each step is a job (see `asr-fst job --help`): it runs only if what it reads, or its command, has changed.
-# shellcheck disable=SC2154  # Settings come from config.sh.
+# A step runs only if its command, or what it reads, has changed.
+# shellcheck disable=SC2154  # The variables are the settings, and the paths of asr_fst/recipe/layout.py.
 set -eo pipefail
 root=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 # shellcheck source=utils/recipe.sh
 . "$root/utils/recipe.sh"
 
-if stage 0 data; then
-  args=(--held-out "$held_out" --downloads "$work/download") reads=()
-  [ -z "$max_utterances" ] || args+=(--max-utterances "$max_utterances")
-  [ -z "$corpus" ] || input --corpus "$corpus"
-  [ -n "$corpus" ] || [ -z "$corpus_url" ] || args+=(--url "$corpus_url")
-  [ ! -f "$recipe/prepare.py" ] || input --script "$recipe/prepare.py"
-  ! $run_commands || args+=(--run-commands)
-  ! $skip_bad || args+=(--skip-bad)
-  for set in $train_set dev test; do reads+=(--out "$data/$set" --audio "$data/$set"); done
-  job data "${reads[@]}" --out "$data/local" -- "$root/local/prepare_corpus.py" "$data" "${args[@]}"
-fi
-
-# Besides data/test, any data dir named data/test_* is decoded and scored.
-test_sets=(test)
-for path in "$data"/test_*/text; do [ ! -f "$path" ] || test_sets+=("$(basename "$(dirname "$path")")"); done
-sets=(dev "${test_sets[@]}")
-
-if [ -z "$pretrained" ] && stage 1 features; then
-  for set in train "${sets[@]}"; do
-    args=()
-    [ "$set" != train ] || args=(--speeds "$speeds")
-    sharded "fbank_$set" --in "$data/$set" --audio "$data/$set" --out "$data/fbank/$set" \
-      -- "$root/local/compute_fbank.py" "$data/$set" "$data/fbank/$set" "${args[@]}"
-  done
-fi
-
-if stage 2 lang; then
-  args=() reads=()
-  if [ -n "$lexicon" ]; then
-    input --lexicon "$lexicon"
-  else
-    if [ -n "$pretrained" ]; then
-      pretrained_option --model
-    else
-      args+=(--unit "$unit")
-      [ "$unit" != bpe ] || args+=(--vocab-size "$vocab_size")
-      input --transcripts "$data/train/text"
-    fi
-    [ -z "$lm_text" ] || input --text "$lm_text"
-    [ -z "$vocabulary" ] || input --text "$vocabulary"
-  fi
-  more_options "$lang_options"
-  job lang "${reads[@]}" --out "$data/lang" -- "$root/local/prepare_lang.py" "$data/lang" "${args[@]}"
-fi
-
-# language_model NAME GIVEN ORDER PRUNE: data/lm/NAME.arpa, copied if it is given and estimated otherwise.
-language_model() {
-  local out=$data/lm/$1.arpa text=$lm_text
-  args=() reads=()
-  if [ -n "$2" ]; then
-    input "" "$2"
-    job "lm_$1" "${reads[@]}" --out "$out" -- "$root/utils/copy_file.py" "${args[@]}" "$out"
-    return
-  fi
-  [ -z "$pretrained" ] || text=$data/lang/text.txt
-  input "" "${text:-$data/train/text}"
-  [ -n "$text" ] || args+=(--utterance-ids)
-  for set in ${lm_text:+$lm_exclude}; do input --exclude "$data/$set/text"; done
-  [ -z "$4" ] || args+=(--prune "$4")
-  heavy "lm_$1" "${reads[@]}" --in "$data/lang/words.txt" --out "$out" \
-    -- "$root/local/train_lm.py" "${args[@]}" "$out" --order "$3" --lang "$data/lang"
+stage_0() { # data
+  step data local/prepare_corpus.py "$data" --corpus="$corpus" --url="$corpus_url" --script="$prepare_script" \
+    --downloads="$downloads" --held-out="$held_out" --max-utterances="$max_utterances" \
+    --run-commands="$run_commands" --skip-bad="$skip_bad"
 }
 
-if stage 3 LM; then
-  language_model small "${lm:-$big_lm}" "$lm_order" "$lm_prune"
-  language_model large "${big_lm:-$lm}" "$big_lm_order" "$big_lm_prune"
-  args=()
-  [ -n "$lm" ] || [ -z "$big_lm" ] || args=(--max-order "$lm_order")
-  heavy G --in "$data/lang" --in "$data/lm/small.arpa" --out "$data/lm/G.fst" \
-    -- "$root/local/arpa_to_fst.py" "$data/lang" "$data/lm/small.arpa" "$data/lm/G.fst" "${args[@]}"
-fi
-
-# compile_graph NAME OUT [MODEL]
-compile_graph() {
-  args=() reads=(--in "$data/lang" --in "$data/lm/G.fst")
-  if [ -n "$3" ]; then input --model "$3"; else topology_option; fi
-  ! $open_vocabulary || args+=(--open-vocabulary)
-  heavy "$1" "${reads[@]}" --out "$2" -- "$root/local/compile_hlg.py" "$data/lang" "$data/lm/G.fst" "$2" "${args[@]}"
-}
-
-if stage 4 graph; then
-  compile_graph graph "$exp/graph"
-fi
-
-# A context tree changes the columns, so such a model has a graph of its own.
-graph=$exp/graph
-[ "$context" = mono ] || graph=$exp/model/graph
-
-if [ -z "$pretrained" ] && stage 5 train; then
-  args=(--dev "$data/fbank/dev") reads=(--in "$data/lang" --in "$data/fbank/train" --in "$data/fbank/dev")
-  topology_option
-  args+=(--context "$context" --epochs "$epochs" --seed "$seed")
-  more_options "$train_options"
-  job check "${reads[@]}" --in "$data/lm/G.fst" --in "$data/train" --in "$data/dev" \
-    -- "$root/utils/check_data.py" "$data/lang" "$data/fbank/train" \
-    --data "$data/train" --data "$data/dev" --lm "$data/lm/G.fst" "${args[@]}"
-  training train "${reads[@]}" --out "$exp/model" \
-    -- "$root/steps/train.py" "$data/lang" "$data/fbank/train" "$exp/model" "${args[@]}"
-  [ "$context" = mono ] || compile_graph model_graph "$graph" "$exp/model"
-  for set in $align; do
-    sharded "align_$set" --merge texts --in "$data/lang" --in "$exp/model" --in "$data/fbank/$set" \
-      --out "$exp/align_$set" -- "$root/steps/align.py" "$data/lang" "$exp/model" "$data/fbank/$set" "$exp/align_$set"
-  done
-fi
-
-# search NAME GRAPH SET [OPTION...]: decodes a set's emissions into exp/NAME_SET.
-search() {
-  local out=$exp/$1_$3 emissions=$exp/emissions/$3.npz
-  args=(--lm-weight "$lm_weight" --word-penalty "$word_penalty" --beam "$beam" --max-active "$max_active" "${@:4}")
-  reads=(--in "$2" --in "$emissions")
-  [ "$1" = blob ] || model_option
-  more_options "$decode_options"
-  sharded "$1_$3" --merge "$root/steps/merge_decodes.py" "${reads[@]}" --out "$out" \
-    -- "$root/steps/decode.py" "$2" "$emissions" "$out" "${args[@]}"
-}
-
-if stage 6 decode; then
+stage_1() { # features
+  [ -z "$pretrained" ] || return 0
+  step fbank_train local/compute_fbank.py "$data/train" "$fbank/train" --speeds="$speeds"
   for set in "${sets[@]}"; do
-    args=() reads=()
-    if [ -n "$pretrained" ]; then
-      pretrained_option ""
-      input "" "$data/$set"
-      reads+=(--audio "$data/$set")
-    else
-      input "" "$exp/model"
-      input "" "$data/fbank/$set"
-    fi
-    sharded "emissions_$set" --merge archives "${reads[@]}" --out "$exp/emissions/$set.npz" \
-      -- "$root/steps/compute_emissions.py" "${args[@]}" "$exp/emissions/$set.npz"
-    search decode "$graph" "$set" --lattices --lattice-beam "$lattice_beam"
+    step "fbank_$set" local/compute_fbank.py "$data/$set" "$fbank/$set"
   done
-fi
+}
 
-if stage 7 rescore; then
-  # The weights are chosen on the whole of dev, and only then applied to test.
-  large=$data/lm/large.arpa
-  heavy rescore_dev --in "$exp/decode_dev" --in "$large" --in "$data/dev/text" --out "$exp/rescore_dev" \
-    -- "$root/steps/rescore.py" "$exp/decode_dev" "$large" "$exp/rescore_dev" \
-    --lm-weight "$lm_weights" --word-penalty "$word_penalties" --reference "$data/dev/text" --unit "$score_unit"
-  for set in "${test_sets[@]}"; do
-    sharded "rescore_$set" --merge "$root/steps/merge_decodes.py" --in "$exp/decode_$set" --in "$large" \
-      --in "$exp/rescore_dev/weights.json" --out "$exp/rescore_$set" \
-      -- "$root/steps/rescore.py" "$exp/decode_$set" "$large" "$exp/rescore_$set" --weights-from "$exp/rescore_dev"
-  done
-fi
-
-if stage 8 export; then
-  args=() reads=(--in "$graph")
-  [ -z "$layout" ] || args+=(--layout "$layout")
-  model_option
-  heavy blob "${reads[@]}" --out "$exp/export/graph.wfst" \
-    -- "$root/steps/export_blob.py" "$graph" "$exp/export/graph.wfst" --runtime "${args[@]}"
-  job weights --in "$exp/rescore_dev/weights.json" --out "$exp/export/weights.json" \
-    -- "$root/utils/copy_file.py" "$exp/rescore_dev/weights.json" "$exp/export/weights.json"
-  if [ -z "$pretrained" ] && $onnx; then
-    args=() reads=(--in "$exp/model")
-    more_options "$onnx_options"
-    job onnx "${reads[@]}" --out "$exp/export/model.onnx" \
-      -- "$root/steps/export_onnx.py" "$exp/model" "$exp/export" "${args[@]}"
+stage_2() { # lang
+  if [ -n "$lexicon" ]; then
+    step lang local/prepare_lang.py "$lang" --lexicon="$lexicon" --model="$tokens_from" "${lang_options[@]}"
+  else
+    step lang local/prepare_lang.py "$lang" --transcripts="$transcripts" --text="$lm_text" --text="$vocabulary" \
+      --unit="$unit" --vocab-size="$vocab_size" --model="$tokens_from" "${lang_options[@]}"
   fi
-  for set in "${sets[@]}"; do search blob "$exp/export/graph.wfst" "$set"; done
-fi
+}
 
-if stage 9 report; then
-  reads=(--in "$exp/decode_dev")
-  for path in "$exp"/{decode,rescore,blob}_* "$exp"/{graph,model,export} "$data"/*/{text,utt2spk}; do
-    [ ! -e "$path" ] || reads+=(--in "$path")
+stage_3() { # LM
+  if [ -n "$lm$big_lm" ]; then
+    step lm_small utils/copy_file.py "${lm:-$big_lm}" "$small_arpa"
+    step lm_large utils/copy_file.py "${big_lm:-$lm}" "$large_arpa"
+  else
+    step lm_small local/train_lm.py "${lm_source[@]}" "$small_arpa" --lang="$lang" --order="$lm_order" --prune="$lm_prune"
+    step lm_large local/train_lm.py "${lm_source[@]}" "$large_arpa" --lang="$lang" --order="$big_lm_order" \
+      --prune="$big_lm_prune"
+  fi
+  step G local/arpa_to_fst.py "$lang" "$small_arpa" "$g_fst" --max-order="$max_order"
+}
+
+stage_4() { # graph
+  step graph local/compile_hlg.py "$lang" "$g_fst" "$graph" --topology="$topology" --open-vocabulary="$open_vocabulary"
+}
+
+stage_5() { # train
+  [ -z "$pretrained" ] || return 0
+  options=(--dev="$fbank/dev" --topology="$topology" --context="$context" --epochs="$epochs" --seed="$seed" "${train_options[@]}")
+  step check utils/check_data.py "$lang" "$fbank/train" --data="$data/train" --data="$data/dev" --lm="$g_fst" "${options[@]}"
+  step train steps/train.py "$lang" "$fbank/train" "$model" "${options[@]}"
+  if [ "$context" != mono ]; then
+    step model_graph local/compile_hlg.py "$lang" "$g_fst" "$model_graph" --model="$model" --open-vocabulary="$open_vocabulary"
+  fi
+  for set in "${align[@]}"; do
+    step "align_$set" steps/align.py "$lang" "$model" "$fbank/$set" "${aligned}_$set"
   done
-  job report "${reads[@]}" --out "$exp/results.json" --out "$exp/results.txt" --out "$exp/report.html" \
-    -- "$root/steps/report.py" "$work" --unit "$score_unit" --title "$title" --note "$note" --quiet
-  cat "$exp/results.txt"
-  echo "The full report is $exp/report.html"
-fi
+}
+
+stage_6() { # decode
+  for set in "${sets[@]}"; do
+    step "emissions_$set" steps/compute_emissions.py "${pretrained:-$model}" "$model_input/$set" "$emissions/$set.npz"
+    step "decode_$set" steps/decode.py "$decoding_graph" "$emissions/$set.npz" "${decoded}_$set" --model="$own_model" \
+      --lm-weight="$lm_weight" --word-penalty="$word_penalty" --beam="$beam" --max-active="$max_active" \
+      --lattices --lattice-beam="$lattice_beam" "${decode_options[@]}"
+  done
+}
+
+stage_7() { # rescore: the weights are chosen on dev, and only then applied to test
+  step rescore_dev steps/rescore.py "${decoded}_dev" "$large_arpa" "${rescored}_dev" --reference="$data/dev/text" \
+    --lm-weight="$lm_weights" --word-penalty="$word_penalties" --unit="$score_unit" --lang="$lang"
+  for set in "${test_sets[@]}"; do
+    step "rescore_$set" steps/rescore.py "${decoded}_$set" "$large_arpa" "${rescored}_$set" --weights-from="${rescored}_dev"
+  done
+}
+
+stage_8() { # export: the weights are chosen, and the errors counted, with the very files that are shipped
+  step blob steps/export_blob.py "$decoding_graph" "$export/graph.wfst" --runtime --layout="$layout" \
+    --model="$own_model" --emissions="${pretrained:+$emissions/dev.npz}"
+  if $onnx; then
+    step onnx steps/export_onnx.py "$model" "$export" "${onnx_options[@]}"
+    for set in "${sets[@]}"; do
+      step "export_emissions_$set" steps/compute_emissions.py "$export" "$data/$set" "$export_emissions/$set.npz"
+    done
+  else
+    discard onnx
+    export_emissions=$emissions
+  fi
+  step tune_dev steps/decode.py "$export/graph.wfst" "$export_emissions/dev.npz" "$tuning" \
+    --weights-from="${decoded}_dev/decode.json" --lattices --lattice-beam="$lattice_beam"
+  step weights steps/tune_weights.py "$tuning" "$data/dev/text" "$export/weights.json" \
+    --lm-weight="$lm_weights" --word-penalty="$word_penalties" --unit="$score_unit" --lang="$lang"
+  for set in "${sets[@]}"; do
+    step "blob_$set" steps/decode.py "$export/graph.wfst" "$export_emissions/$set.npz" "${blob_decoded}_$set" \
+      --weights-from="$export/weights.json"
+  done
+}
+
+stage_9() { # report
+  step report steps/report.py "$work" --unit="$score_unit" --title="$title" --note="$note" --quiet
+  cat "$results_table"
+  echo "The full report is $report"
+}
+
+run_stages

@@ -32,11 +32,16 @@ use_python() {
   if [ -z "$ASR_FST_PYTHON" ]; then
     if is_checkout && ! has_own_environment; then
       update_venv "$1" || exit 1
-      ASR_FST_PYTHON=$root/.venv/bin/python
+      ASR_FST_PYTHON=$root/.venv/bin/python keeps_venv=true
     else
       ASR_FST_PYTHON=$(asr-fst root --python) || exit 1
     fi
   fi
   export ASR_FST_PYTHON
   if is_checkout; then export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}; fi
+}
+
+# add_extras EXTRAS: installs more into the checkout's .venv, if that is what use_python chose.
+add_extras() {
+  [ -z "$keeps_venv" ] || update_venv "$1"
 }

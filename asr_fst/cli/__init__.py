@@ -4,10 +4,11 @@ import atexit
 import errno
 import gc
 import importlib
+import inspect
 import logging
-import pkgutil
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +17,42 @@ import click
 from asr_fst.errors import InputError
 from asr_fst.recipe.layout import maker_hint
 
+_GROUPS = {
+    "Everyday": "transcribe new-recipe score info",
+    "Data": "prepare-data prepare-corpus validate-data-dir fix-data-dir "
+    "subset-data-dir split-data-dir combine-data-dirs",
+    "Lexicon, LM and graph": "prepare-lang validate-lang train-lm perplexity arpa-to-fst compile-hlg",
+    "Acoustic model": "compute-fbank check-data train align compute-emissions",
+    "Decoding and lattices": "decode rescore tune-weights nbest oracle prune-lattices merge-decodes report",
+    "Export": "export-blob export-onnx export-fst export-lattices",
+    "For scripts": "job root copy-file sym2int int2sym",
+}
+
+
+def find_command(name: str) -> click.Command | None:
+    if not re.fullmatch("[a-z][a-z0-9-]*", name) or not find_spec(module := f"{__name__}.{name.replace('-', '_')}"):
+        return None
+    command: click.Command = importlib.import_module(module).command
+    return command
+
 
 class _Commands(click.Group):
     """Imports only the subcommand that runs, and turns users' faults into one-line messages."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(m.name.replace("_", "-") for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_"))
+        return " ".join(_GROUPS.values()).split()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
-        return command
+        return find_command(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                texts = {name: inspect.cleandoc(getattr(find_command(name), "help", "")) for name in names.split()}
+                formatter.write_dl(
+                    [(name.ljust(width), re.split(r"(?<=\.)\s", text)[0]) for name, text in texts.items()]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,5 +1,6 @@
 """Options and argument types that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -14,3 +15,25 @@ engine_option = click.option(
     default="native",
     help="k2 hands the work to k2, if it is installed.",
 )
+lang_option = click.option(
+    "--lang", type=INPUT, help="If this lang dir is a pretrained model's, transcripts count in that model's alphabet."
+)
+unit_option = click.option(
+    "--unit", type=click.Choice(["word", "char"]), default="word", help="What errors are counted in."
+)
+
+
+def _numbers(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[float]:
+    try:
+        return [float(number) for text in texts for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise click.BadParameter("expected numbers with commas between them, such as 0.5,1,1.5") from None
+
+
+def weight_grid_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The weights to try, and how their errors are counted."""
+    command = unit_option(lang_option(command))
+    for name, what in (("--word-penalty", "costs of a word"), ("--lm-weight", "LM weights")):
+        text = f"One or more {what}.  [default: the first pass's]"
+        command = click.option(name, metavar="W,...", multiple=True, callback=_numbers, help=text)(command)
+    return command

@@ -38,12 +38,12 @@ def command(
 ) -> None:
     """Make a lang dir from a lexicon, or from the words of texts.
 
-    LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. With --model, --text may be ordinary
-    prose: LANG/text.txt is that text in the model's alphabet, ready for train-lm.
+    LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. With --model, texts and transcripts may
+    be ordinary prose: LANG/text.txt has them in the model's alphabet, ready for train-lm.
     """
     from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
     from asr_fst.lang.lang import SETTINGS, read_tokens
-    from asr_fst.lang.normalize import normalize_texts
+    from asr_fst.lang.normalize import ALPHABET_FILE, normalize_texts
     from asr_fst.lang.prepare import LangBuilder
     from asr_fst.lang.units import count_words
 
@@ -62,9 +62,10 @@ def command(
             from asr_fst.recognize.pretrained import pretrained_tokens
 
             table = pretrained_tokens(model)
-            if texts:
-                normalize_texts(texts, table, partial / "text.txt")
-                texts = (partial / "text.txt",)
+            table.write(partial / ALPHABET_FILE)
+            if not lexicon:
+                normalize_texts(texts, table, partial / "text.txt", transcripts)
+                texts, transcripts = (partial / "text.txt",), ()
         if lexicon:
             builder = LangBuilder.from_lexicon(lexicon, table, case)
         else:

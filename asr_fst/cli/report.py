@@ -2,14 +2,16 @@ from pathlib import Path
 
 import click
 
+from asr_fst.cli._options import unit_option
 from asr_fst.jobs.outputs import Kind, whole_file
+from asr_fst.recipe.layout import Place
 
 _REPORT = Kind("a report", rb'set +system|\{\s*"version"|<!doctype html>.*asr-fst report')
 
 
 @click.command()
 @click.argument("work", metavar="WORK_DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--unit", type=click.Choice(["word", "char"]), default="word", help="What errors are counted in.")
+@unit_option
 @click.option("--title", help="The report's heading.  [default: the folder's name]")
 @click.option("--note", default="", help="A sentence to show with the results.")
 @click.option("--quiet", is_flag=True, help="Do not print the table.")
@@ -23,9 +25,9 @@ def command(work: Path, unit: str, title: str | None, note: str, quiet: bool) ->
 
     results = Results.gather(work, unit)
     values = results.values(title or work.resolve().name, note)
-    files = {"results.txt": format_results(values), "results.json": format_json(values)}
-    for name, content in (files | {"report.html": render_page(results, values)}).items():
-        with whole_file(work / "exp" / name, _REPORT) as partial:
+    files = {Place.RESULTS_TABLE: format_results(values), Place.RESULTS: format_json(values)}
+    for place, content in (files | {Place.REPORT: render_page(results, values)}).items():
+        with whole_file(place.at(work), _REPORT) as partial:
             partial.write_text(content, encoding="utf-8", errors="replace")
     if not quiet:
-        click.echo(files["results.txt"], nl=False)
+        click.echo(files[Place.RESULTS_TABLE], nl=False)

@@ -1,31 +1,18 @@
 """asr-fst rescore"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from asr_fst.cli._options import INPUT, OUTPUT, shard_option
-
-
-def _numbers(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[float]:
-    try:
-        return [float(number) for text in texts for number in text.replace(",", " ").split()]
-    except ValueError:
-        raise click.BadParameter("expected numbers with commas between them, such as 0.5,1,1.5") from None
-
-
-_LIST: dict[str, Any] = {"metavar": "W,...", "multiple": True, "callback": _numbers}
+from asr_fst.cli._options import INPUT, OUTPUT, shard_option, weight_grid_options
 
 
 @click.command()
 @click.argument("decoded", metavar="OUT", type=INPUT)
 @click.argument("lm", metavar="BIG_LM", type=INPUT)
 @click.argument("out", metavar="OUT2", type=OUTPUT)
-@click.option("--lm-weight", **_LIST, help="One or more LM weights.  [default: the first pass's]")
-@click.option("--word-penalty", **_LIST, help="One or more costs of a word.  [default: the first pass's]")
+@weight_grid_options
 @click.option("--reference", type=INPUT, help="Transcripts of a dev set: use the weights with the fewest errors.")
-@click.option("--unit", type=click.Choice(["word", "char"]), default="word", help="What errors are counted in.")
 @click.option("--weights-from", type=INPUT, help="Use the weights chosen for this folder, such as the dev set's OUT2.")
 @click.option("--lattices", is_flag=True, help="Keep the rescored lattices too.")
 @click.option("--nj", type=click.IntRange(1, 1024), default=1, help="Threads.")
@@ -38,6 +25,7 @@ def command(
     word_penalty: list[float],
     reference: Path | None,
     unit: str,
+    lang: Path | None,
     weights_from: Path | None,
     lattices: bool,
     nj: int,
@@ -50,21 +38,20 @@ def command(
     for the first, and each pair's transcripts go to `text_LMWEIGHT_PENALTY`.
     """
     from asr_fst.jobs.shards import select_shard
-    from asr_fst.lattice.decode_dir import read_info
     from asr_fst.lattice.rescore_dir import Rescoring, rescore_set
+    from asr_fst.lattice.tuning import CHOICE, weight_grid
 
     if weights_from and (lm_weight or word_penalty or reference):
         raise click.UsageError("--weights-from takes the place of --lm-weight, --word-penalty and --reference")
     if reference and shard:
         raise click.UsageError("weights are chosen on a whole set, so --reference does not go with --shard")
-    usual = read_info(weights_from or decoded)
-    weights = [(w, p) for p in word_penalty or [usual["word_penalty"]] for w in lm_weight or [usual["lm_weight"]]]
+    weights = weight_grid(weights_from or decoded, lm_weight, word_penalty)
     rescoring = Rescoring(decoded, lm, nj)
     names, count = select_shard(rescoring.archive, shard), None
     if reference:
         from asr_fst.scoring.tuning import error_counter
 
-        count = error_counter(reference, names, unit)
+        count = error_counter(reference, names, unit, lang)
     chosen = rescore_set(rescoring, out, names, weights, count, lattices)
     if reference:
-        click.echo("LM weight {lm_weight:g} and word penalty {word_penalty:g}: {rate:.2f}% errors".format(**chosen))
+        click.echo(CHOICE.format(**chosen))

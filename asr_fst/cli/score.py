@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._options import INPUT
+from asr_fst.cli._options import INPUT, lang_option
 
 
 @click.command()
@@ -17,6 +17,7 @@ from asr_fst.cli._options import INPUT
     help="With char, every character counts, Latin letters too, and spaces of any kind do not.",
 )
 @click.option("--ignore-case", is_flag=True, help="Count words that differ only in case as right.")
+@lang_option
 @click.option("--by-speaker", is_flag=True, help="Add a table of the speakers in the utt2spk beside REF.")
 @click.option("--utt2spk", type=INPUT, help="Add that table, for the speakers in this file.")
 @click.option("--aligned", is_flag=True, help="Show each utterance that has errors, aligned; the worst come first.")
@@ -27,6 +28,7 @@ def command(
     hyp: Path,
     unit: str,
     ignore_case: bool,
+    lang: Path | None,
     by_speaker: bool,
     utt2spk: Path | None,
     aligned: bool,
@@ -40,7 +42,7 @@ def command(
     """
     from asr_fst.scoring import score as scoring
 
-    score = scoring.Score.read(ref, hyp, unit, ignore_case)
+    score = scoring.Score.read(ref, hyp, unit, ignore_case, lang)
     results, parts = {"version": 1, "unit": unit, **score.summary()}, []
     if aligned:
         results["alignments"] = {name: score.alignments[name] for name in score.wrong()}
@@ -51,7 +53,7 @@ def command(
         parts.append(scoring.format_table(scoring.speaker_rows(speakers, unit), 1) + "\n")
     parts.append(scoring.format_summary(results, unit))
     if compare:
-        other = scoring.Score.read(ref, compare, unit, ignore_case)
+        other = scoring.Score.read(ref, compare, unit, ignore_case, lang)
         second, gap = other.summary(), score.compared(other)
         results["comparison"] = {"second": second, **gap}
         parts += [f"\n{compare}:", scoring.format_summary(second, unit), "", scoring.format_comparison(gap)]

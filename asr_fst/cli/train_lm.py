@@ -42,12 +42,12 @@ def command(
     """
     from asr_fst.jobs.outputs import Kind, refuse_overwriting, whole_file
     from asr_fst.lang.lang import Lang
+    from asr_fst.lang.normalize import read_references
     from asr_fst.lm.arpa_writer import write_arpa
     from asr_fst.lm.kneser_ney import train_lm
-    from asr_fst.textio import read_transcripts
 
     refuse_overwriting(out, text, *exclude)
-    held_out = [words for path in exclude for words in read_transcripts(path).values()]
+    held_out = [words for path in exclude for words in read_references(path, lang).values()]
     with whole_file(out, Kind("an ARPA model", rb"\s*\\data\\")) as partial:
         model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else (), held_out)
         write_arpa(model, partial)

@@ -38,13 +38,16 @@ def _files(folder: Path, ignored: set[str]) -> Iterator[Path]:
 
 
 def audio_fingerprint(data_dir: Path) -> str:
-    """The sizes and times of the audio files that a data dir refers to."""
-    manifest = data_dir / "recordings.jsonl.gz"
-    if not manifest.exists():
+    """The sizes and times of a data dir's audio files, and all about its utterances but their transcripts."""
+    if not (data_dir / "recordings.jsonl.gz").exists():
         return ""
-    with gzip.open(manifest) as lines:
-        sources = (source for line in lines for source in json.loads(line)["sources"])
-        return digest([_stamp(source["source"]) for source in sources if source["type"] == "file"])
+    with (
+        gzip.open(data_dir / "recordings.jsonl.gz") as recordings,
+        gzip.open(data_dir / "supervisions.jsonl.gz") as lines,
+    ):
+        sources = (source for line in recordings for source in json.loads(line)["sources"])
+        stamps = [_stamp(source["source"]) for source in sources if source["type"] == "file"]
+        return digest([stamps, [digest(json.loads(line) | {"text": None}) for line in lines]])
 
 
 class Fingerprints:

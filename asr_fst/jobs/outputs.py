@@ -64,6 +64,15 @@ def whole_file(path: str | Path, kind: Kind) -> Iterator[Path]:
         _install(scratch, [target.name], target.parent, earlier, kind.name, Path(FILE_RECEIPTS, target.name))
 
 
+def remove_file(path: Path) -> None:
+    """Removes an output of `whole_file`."""
+    receipt = path.parent / FILE_RECEIPTS / path.name
+    if path.exists() and not Receipt.read(receipt).owns(path.name, content_mark(path)):
+        log.warning("%s is kept in %s", path, _move_to_backup(path.parent, [path.name]))
+    path.unlink(missing_ok=True)
+    receipt.unlink(missing_ok=True)
+
+
 def check_dir(path: str | Path, marker: str) -> Receipt:
     """Refuses a folder that `whole_dir` may not write. Returns its receipt."""
     target = Path(path)

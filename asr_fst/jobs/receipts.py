@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,15 +13,25 @@ from asr_fst.jobs.atomic import atomic_file
 VERSION = 2
 FOLDER_RECEIPT = ".made"
 FILE_RECEIPTS = ".asr-fst"  # a folder beside single output files, with a receipt for each
-JOB_VARIABLE = "ASR_FST_JOB"  # set while a recipe's job runs
+_JOB_VARIABLE = "ASR_FST_JOB"
 
 # Nobody edits these in place, and they can be huge, so their size and their two ends stand for them.
 _SEALED = (".bin", ".npz", ".pt", ".wfst", ".zip")
 _BLOCK = 1 << 20
 
 
+@contextmanager
+def as_job() -> Iterator[None]:
+    """What the block writes, and the programs that it starts, is the work of a recipe's job."""
+    usual, os.environ[_JOB_VARIABLE] = os.environ.get(_JOB_VARIABLE, ""), "1"
+    try:
+        yield
+    finally:
+        os.environ[_JOB_VARIABLE] = usual
+
+
 def in_job() -> bool:
-    return JOB_VARIABLE in os.environ
+    return bool(os.environ.get(_JOB_VARIABLE))
 
 
 def file_digest(path: str | Path) -> str:

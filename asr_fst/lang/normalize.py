@@ -4,13 +4,15 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.lang.reserved import BOS, EOS, UNKNOWN, UNKNOWN_SPELLINGS
-from asr_fst.lang.spelling import token_text
-from asr_fst.textio import read_lines
+from asr_fst.lang.spelling import is_bracketed, token_text
+from asr_fst.textio import read_lines, read_transcripts
 
+ALPHABET_FILE = "model_tokens.txt"  # in the lang dir of a pretrained model
 _SENTENCE_END = re.compile(r"(?<=[^\W\d]{3}[.!?])(?<!Mrs\.)\s+|(?<=[。！？])")
 
 
@@ -43,12 +45,29 @@ class Normalizer:
     def sentence(self, text: str) -> str:
         return " ".join([word for field in text.split() for word in self.words(field)])
 
+    def reference(self, fields: Iterable[str]) -> list[str]:
+        """The words of a transcript to score against. Tags go, and a word that cannot be written stays as it is."""
+        spoken = (field for field in fields if not is_bracketed(field))
+        return [field if word == UNKNOWN else word for field in spoken for word in self.words(field)]
 
-def normalize_texts(texts: Iterable[Path], tokens: SymbolTable, target: Path) -> None:
-    """Writes the texts with a sentence a line."""
+
+def normalize_texts(texts: Iterable[Path], tokens: SymbolTable, target: Path, transcripts: Iterable[Path] = ()) -> None:
+    """Writes plain texts, and Kaldi text files without their ids, with a sentence a line."""
     normalizer = Normalizer(tokens)
+    plain = (line for path in texts for _, line in read_lines(path))
+    spoken = (
+        " ".join(filterfalse(is_bracketed, words)) for path in transcripts for words in read_transcripts(path).values()
+    )
     with target.open("w", encoding="utf-8") as file:
-        for path in texts:
-            for _, line in read_lines(path):
-                parts = _SENTENCE_END.split(line) if any(mark in line for mark in ".!?。！？") else [line]
-                file.writelines(f"{sentence}\n" for part in parts if (sentence := normalizer.sentence(part)))
+        for line in chain(plain, spoken):
+            parts = _SENTENCE_END.split(line) if any(mark in line for mark in ".!?。！？") else [line]
+            file.writelines(f"{sentence}\n" for part in parts if (sentence := normalizer.sentence(part)))
+
+
+def read_references(path: str | Path, lang_dir: Path | None = None) -> dict[str, list[str]]:
+    """A Kaldi text file; in the model's alphabet, if the lang dir was made for a pretrained model."""
+    transcripts = read_transcripts(path)
+    if not (lang_dir and (lang_dir / ALPHABET_FILE).exists()):
+        return transcripts
+    normalizer = Normalizer(SymbolTable.read(lang_dir / ALPHABET_FILE))
+    return {name: normalizer.reference(words) for name, words in transcripts.items()}

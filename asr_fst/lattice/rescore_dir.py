@@ -1,28 +1,26 @@
-"""Rescores a decode dir, and chooses among weights."""
+"""Rescores a decode dir."""
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from asr_fst.errors import InputError
-from asr_fst.jobs.outputs import refuse_overwriting
+from asr_fst.jobs.outputs import check_dir, refuse_overwriting
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import in_threads
 from asr_fst.lang.reserved import is_ordinary, some
 from asr_fst.lattice.archive import Archive, pack_lattice
-from asr_fst.lattice.decode_dir import read_info, write_decode_dir
+from asr_fst.lattice.decode_dir import INFO, read_info, write_decode_dir
 from asr_fst.lattice.hypothesis import Hypothesis
 from asr_fst.lattice.lattice import Lattice
 from asr_fst.lattice.rescore import Rescorer
-from asr_fst.lattice.weights import check_weights
+from asr_fst.lattice.tuning import ErrorCounter, Weights, choose, sweep
 from asr_fst.lm.model import LanguageModel, lm_kind, load_lm
 
 logger = logging.getLogger(__name__)
 
-Weights = tuple[float, float]  # the LM weight and the word penalty
-Transcripts = Mapping[str, Sequence[str]]
 _KEPT_ARCS = 1 << 22  # of rescored lattices that wait for the choice of weights; any others are rescored again
 
 
@@ -45,16 +43,13 @@ class Rescoring:
             self._refused.add(name)
         return rescored or first
 
-    def sweep(self, names: Sequence[str], weights: Sequence[Weights]) -> list[Transcripts]:
-        """The transcripts under each pair of weights. A lattice is scored by the LM once for all of them."""
-        results: list[dict[str, Sequence[str]]] = [{} for _ in weights]
+    def lattices(self, names: Sequence[str]) -> Iterator[tuple[str, Lattice]]:
+        """The rescored lattices, as many of which as there is room for are kept for `write`."""
         room = _KEPT_ARCS
         for name, lattice in zip(progress(names, "rescoring"), in_threads(self.lattice, names, self.jobs), strict=True):
             if (room := room - lattice.fst.num_arcs) > 0:
                 self._kept[name] = lattice
-            for result, words in zip(results, lattice.best_words(weights), strict=True):
-                result[name] = words
-        return list(results)
+            yield name, lattice
 
     def write(
         self,
@@ -89,7 +84,7 @@ def rescore_set(
     out: str | Path,
     names: Sequence[str],
     weights: Sequence[Weights],
-    count_errors: Callable[[Transcripts], tuple[int, int]] | None = None,
+    count_errors: ErrorCounter | None = None,
     lattices: bool = False,
 ) -> dict[str, Any]:
     """Writes `out` under the weights with the fewest errors; without `count_errors`, under the first.
@@ -97,25 +92,14 @@ def rescore_set(
     Returns the content of `weights.json`. With several weights and no way to choose, each one's transcripts go to
     `text_LMWEIGHT_PENALTY`.
     """
-    for pair in weights:
-        check_weights(*pair)
-    sweep = [{"lm_weight": lm_weight, "word_penalty": penalty} for lm_weight, penalty in weights]
-    chosen, files = 0, {}
-    if count_errors:
-        for row, transcripts in zip(sweep, rescoring.sweep(names, weights), strict=True):
-            errors, words = count_errors(transcripts)
-            row |= {"errors": errors, "words": words, "rate": 100 * errors / max(words, 1)}
-        fewest = min(row["errors"] for row in sweep)
-        tied = [index for index, row in enumerate(sweep) if row["errors"] == fewest]
-        chosen = tied[len(tied) // 2]  # the middle of a plateau is the safest bet for other data
-    elif len(weights) > 1:
-        for pair, transcripts in zip(weights, rescoring.sweep(names, weights), strict=True):
-            lines = (" ".join((name, *words)) + "\n" for name, words in transcripts.items())
-            files["text_{:g}_{:g}".format(*pair)] = "".join(lines)
-    summary = {"version": 1, **sweep[chosen], "sweep": sweep}
-    rescoring.write(
-        out, names, weights[chosen], lattices, files | {"weights.json": json.dumps(summary, indent=1) + "\n"}
-    )
+    check_dir(out, INFO)
+    results = sweep(rescoring.lattices(names), weights) if count_errors or len(weights) > 1 else []
+    summary = choose(weights, map(count_errors, results) if count_errors else ())
+    files = {"weights.json": json.dumps(summary, indent=1) + "\n"}
+    for pair, transcripts in zip(weights, [] if count_errors else results, strict=False):
+        lines = (" ".join((name, *words)) + "\n" for name, words in transcripts.items())
+        files["text_{:g}_{:g}".format(*pair)] = "".join(lines)
+    rescoring.write(out, names, (summary["lm_weight"], summary["word_penalty"]), lattices, files)
     return summary
 
 

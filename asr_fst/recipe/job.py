@@ -10,7 +10,9 @@ from asr_fst.errors import InputError
 from asr_fst.io.fingerprints import Fingerprints, audio_fingerprint, digest
 from asr_fst.io.records import read_record, write_record
 from asr_fst.jobs.atomic import remove_scratch
-from asr_fst.recipe.layout import maker_hint
+from asr_fst.jobs.outputs import remove_file
+from asr_fst.jobs.receipts import as_job
+from asr_fst.recipe.layout import Place, maker_hint
 from asr_fst.recipe.local import run_locally
 from asr_fst.recipe.merge import MERGERS
 from asr_fst.recipe.slurm import cancel, run_on_slurm
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 class Job:
     """A command, with what it reads and writes.
 
-    `audio` are data dirs whose audio files are inputs too. With several `shards`, each runs the command with
+    `audio` are data dirs whose audio is an input too. With several `shards`, each runs the command with
     `--shard I/N` and a path of its own in place of the first output; `merge` names one of MERGERS, or a program
     that takes the output and the parts.
     """
@@ -41,10 +43,10 @@ class Job:
     @property
     def folder(self) -> Path:
         """Where the job keeps its state."""
-        return self.work / "exp" / "jobs" / self.name
+        return Place.JOBS.at(self.work) / self.name
 
     def log_file(self, part: str = "") -> Path:
-        return self.work / "exp" / "log" / f"{self.name}{part and '.'}{part}.log"
+        return Place.LOGS.at(self.work) / f"{self.name}{part and '.'}{part}.log"
 
     def portable(self, argument: str | Path) -> str:
         """The same for every place of the work dir."""
@@ -131,6 +133,7 @@ def _run_shards(job: Job, attempt: Path, resources: Resources) -> None:
         _run_tasks(job, [merge], Resources())
 
 
+@as_job()
 def run_job(job: Job, resources: Resources) -> None:
     """Brings the job's outputs up to date."""
     others = _other_outputs(job)
@@ -158,3 +161,13 @@ def run_job(job: Job, resources: Resources) -> None:
     full_key = _with_audio(job, key) if set(job.audio) & set(job.outputs) else full_key
     write_record(state, key=full_key, outputs=outputs, shards=job.shards)
     _remove_leftovers(job, keep=None)
+
+
+@as_job()
+def discard_outputs(work: Path, name: str) -> None:
+    """Removes the files that a job made in an earlier run, since this run does without it."""
+    state = Place.JOBS.at(work) / name / "state.json"
+    for output in read_record(state).get("outputs", []):
+        log.info("-- removing %s, which this run does not make", output)
+        remove_file(work / output)
+    state.unlink(missing_ok=True)

@@ -75,12 +75,15 @@ def _run_watched(task: Task, resources: Resources) -> None:
     _finish(task, status)
 
 
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _run_array(tasks: list[Task], resources: Resources) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     waiting, running = tasks[::-1], list[tuple[Task, subprocess.Popen]]()
     with contextlib.ExitStack() as stack:
         while waiting or running:
-            while waiting and len(running) < max(1, cores // resources.cpus):
+            while waiting and len(running) < max(1, count_cores() // resources.cpus):
                 task = waiting.pop()
                 with task.log.open("ab") as file:
                     running.append((task, stack.enter_context(_running(task, resources, file))))

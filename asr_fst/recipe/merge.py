@@ -7,11 +7,12 @@ from pathlib import Path
 from asr_fst.jobs.atomic import link_or_copy
 from asr_fst.jobs.outputs import whole_dir, whole_file
 from asr_fst.jobs.receipts import files_below
-from asr_fst.search.emissions import EMISSIONS
 
 
 def merge_archives(parts: list[Path], out: Path) -> None:
     """One .npz file with the arrays of all parts."""
+    from asr_fst.search.emissions import EMISSIONS
+
     with whole_file(out, EMISSIONS) as partial, zipfile.ZipFile(partial, "w") as merged:
         for part in parts:
             with zipfile.ZipFile(part) as archive:

@@ -9,6 +9,7 @@ from typing import Any
 from asr_fst.hmm.units import MODEL_FILE
 from asr_fst.lattice.archive import Archive
 from asr_fst.lattice.decode_dir import read_info
+from asr_fst.recipe.layout import Place
 from asr_fst.report.charts import bar_chart, line_chart
 from asr_fst.report.durations import aligned_durations, learned_durations
 from asr_fst.report.lattice_picture import draw_lattice
@@ -51,8 +52,8 @@ def _table(rows: Sequence[Sequence[str]], left: int) -> str:
     return "<table>" + "".join(f"<tr>{cells(row, 'td' if i else 'th')}</tr>" for i, row in enumerate(rows)) + "</table>"
 
 
-def _training(exp: Path) -> str:
-    if not (log := exp / "model/log.jsonl").exists():
+def _training(work: Path) -> str:
+    if not (log := Place.MODEL.at(work) / "log.jsonl").exists():
         return ""
     rows = [json.loads(line) for _, line in read_lines(log)]
     series = {n: [(row["epoch"], row[f"{n}_loss"]) for row in rows if f"{n}_loss" in row] for n in ("train", "dev")}
@@ -60,8 +61,8 @@ def _training(exp: Path) -> str:
     return _section("Training", about, line_chart(series, "epoch", "loss"))
 
 
-def _sweep(exp: Path, unit: str) -> str:
-    if not (path := exp / "rescore_dev/weights.json").exists():
+def _sweep(work: Path, unit: str) -> str:
+    if not (path := Place.RESCORED.at(work, "dev") / "weights.json").exists():
         return ""
     weights = json.loads(read_text(path))
     series: dict[str, list[tuple[float, float]]] = {}
@@ -97,14 +98,16 @@ def _worst(score: Score, about: str) -> str:
     return _section("Worst utterances", f"{about} {legend}", body or "No errors.")
 
 
-def _durations(exp: Path) -> str:
-    if not (exp / "model" / MODEL_FILE).exists():
+def _durations(work: Path) -> str:
+    if not (Place.MODEL.at(work) / MODEL_FILE).exists():
         return ""
     about, durations = (
         "Expected milliseconds of each unit under the learned transitions",
-        learned_durations(exp / "model"),
+        learned_durations(Place.MODEL.at(work)),
     )
-    if not durations and (ctm := min(exp.glob("align_*/phones.ctm"), default=None)):
+    if not durations and (
+        ctm := min((p for folder in Place.ALIGNED.found(work) for p in folder.glob("phones.ctm")), default=None)
+    ):
         about, durations = f"Mean milliseconds of each token in {ctm.parent.name}", aligned_durations(ctm)
     if not durations:
         return _section(
@@ -149,21 +152,20 @@ def _in_focus(results: Results) -> tuple[str, str]:
 
 
 def render_page(results: Results, values: dict[str, Any]) -> str:
-    exp = results.work / "exp"
     name, system = _in_focus(results)
     score, about, title = results.scores[name][system], f"On {name}, {SYSTEMS[system]}.", escape(values["title"])
     halves = [
-        _training(exp),
-        _sweep(exp, results.unit),
+        _training(results.work),
+        _sweep(results.work, results.unit),
         _confusions(score, about),
-        _speakers(score, results.work / "data" / name / "utt2spk", about),
+        _speakers(score, Place.DATA.at(results.work, name) / "utt2spk", about),
     ]
     sections = [
         _section("Results", " ".join(remarks(values)), _table(result_rows(values), 2)),
         f'<div class="pair">{"".join(halves)}</div>',
         _worst(score, about),
         _lattice(results.folder(name, "decode"), results.scores[name].get("decode")),
-        _durations(exp),
+        _durations(results.work),
         _sizes(values["bytes"]),
     ]
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'

@@ -9,10 +9,12 @@ from asr_fst.errors import InputError
 from asr_fst.graph.graph import GRAPH_FILE
 from asr_fst.hmm.units import TREE_FILE
 from asr_fst.lattice.decode_dir import INFO, read_info
-from asr_fst.scoring.score import RATE_NAMES, Score, format_table
+from asr_fst.recipe.layout import Place
+from asr_fst.scoring.score import RATE_NAMES, Score, format_interval, format_table
 from asr_fst.textio import read_transcripts
 
 SYSTEMS = {"decode": "first pass", "rescore": "rescored", "blob": "blob"}
+_PLACES = {"decode": Place.DECODED, "rescore": Place.RESCORED, "blob": Place.BLOB_DECODED}
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,23 @@ class Results:
     @classmethod
     def gather(cls, work: Path, unit: str) -> "Results":
         scores: dict[str, dict[str, Score]] = {}
-        for reference in sorted((work / "data").glob("*/text")):
+        for reference in (data / "text" for data in Place.DATA.found(work) if (data / "text").exists()):
             name = reference.parent.name
             for system in SYSTEMS:
-                if (folder := work / "exp" / f"{system}_{name}").joinpath(INFO).exists():
-                    scores.setdefault(name, {})[system] = Score.read(reference, folder, unit)
+                if (folder := _PLACES[system].at(work, name)).joinpath(INFO).exists():
+                    scores.setdefault(name, {})[system] = Score.read(reference, folder, unit, lang=Place.LANG.at(work))
         if not scores:
             raise InputError("nothing has been decoded here; stage 6 (decode) of run.sh does that", work)
         return cls(work, unit, scores)
 
     def folder(self, name: str, system: str) -> Path:
-        return self.work / "exp" / f"{system}_{name}"
+        return _PLACES[system].at(self.work, name)
 
     def sizes(self) -> dict[str, int]:
         """The bytes of the graph, the blob and the exported model."""
-        exp = self.work / "exp"
-        graph = exp / ("model/graph" if (exp / "model" / TREE_FILE).exists() else "graph") / GRAPH_FILE
-        files = {"graph": graph, "blob": exp / "export/graph.wfst", "onnx": exp / "export/model.onnx"}
+        model, export = Place.MODEL.at(self.work), Place.EXPORT.at(self.work)
+        graph = (Place.MODEL_GRAPH if (model / TREE_FILE).exists() else Place.GRAPH).at(self.work)
+        files = {"graph": graph / GRAPH_FILE, "blob": export / "graph.wfst", "onnx": export / "model.onnx"}
         return {name: path.stat().st_size for name, path in files.items() if path.exists()}
 
     def _summary(self, name: str, system: str) -> dict[str, Any]:
@@ -73,23 +75,20 @@ def result_rows(values: dict[str, Any]) -> list[list[str]]:
         "penalty",
     ]
     rows = [["set", "system", *head]]
-    cells = (
-        "{rate:.2f}|{interval[0]:.1f} to {interval[1]:.1f}|{errors} / {words}|{substitutions}|{deletions}|{insertions}"
-    )
+    cells = "{rate:.2f}|{ends}|{errors} / {words}|{substitutions}|{deletions}|{insertions}"
     cells += "|{sentence_rate:.1f}|{lm_weight:g}|{word_penalty:g}"
     for name, systems in values["sets"].items():
-        rows += [[name, SYSTEMS[system], *cells.format(**row).split("|")] for system, row in systems.items()]
+        rows += [
+            [name, SYSTEMS[system], *cells.format(**row, ends=format_interval(row["interval"], ".1f")).split("|")]
+            for system, row in systems.items()
+        ]
     return rows
 
 
 def remarks(values: dict[str, Any]) -> list[str]:
     lines = [values["note"]] if values["note"] else []
-    blobs = [
-        systems["blob"] for systems in values["sets"].values() if "utterances_unlike_graph" in systems.get("blob", {})
-    ]
-    if blobs:
-        total, unlike = (sum(blob[key] for blob in blobs) for key in ("sentences", "utterances_unlike_graph"))
-        lines.append(f"The blob's transcripts equal the graph's on {total - unlike} of {total} utterances.")
+    if any("blob" in systems for systems in values["sets"].values()):
+        lines.append("The blob rows are exp/export as it is shipped, with the first pass's LM and weights of its own.")
     return lines
 
 

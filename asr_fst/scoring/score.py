@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_fst.errors import InputError
+from asr_fst.lang.normalize import read_references
 from asr_fst.lang.reserved import some
 from asr_fst.scoring.errors import Alignment, ErrorCounts, align_all, tally
 from asr_fst.scoring.statistics import binomial_interval, error_interval, interval, p_value
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 RATE_NAMES = {"word": "WER", "char": "CER"}
 
 
-def _read(path: Path, ignore_case: bool) -> dict[str, list[str]]:
-    transcripts = read_transcripts(path / "text" if path.is_dir() else path)
+def _read(path: Path, ignore_case: bool, lang: Path | None) -> dict[str, list[str]]:
+    transcripts = read_references(path / "text" if path.is_dir() else path, lang)
     return {name: [w.casefold() for w in words] for name, words in transcripts.items()} if ignore_case else transcripts
 
 
@@ -37,9 +38,11 @@ class Score:
     unit: str
 
     @classmethod
-    def read(cls, reference: Path, hypothesis: Path, unit: str, ignore_case: bool = False) -> "Score":
+    def read(
+        cls, reference: Path, hypothesis: Path, unit: str, ignore_case: bool = False, lang: Path | None = None
+    ) -> "Score":
         """Each path is a Kaldi text file, or a folder with one named `text`."""
-        refs, hyps = _read(reference, ignore_case), _read(hypothesis, ignore_case)
+        refs, hyps = _read(reference, ignore_case, lang), _read(hypothesis, ignore_case, None)
         if not any(refs.values()):
             raise InputError("there is no word here to score against", reference)
         if not refs.keys() & hyps.keys():
@@ -97,8 +100,12 @@ class Score:
         }
 
 
-def _rounded(ends: tuple[float, float]) -> list[float]:
-    return [round(end, 2) for end in ends]
+def _rounded(ends: tuple[float, float] | None) -> list[float] | None:
+    return [round(end, 2) for end in ends] if ends else None
+
+
+def format_interval(ends: Sequence[float] | None, style: str = ".2f") -> str:
+    return f"{ends[0]:{style}} to {ends[1]:{style}}" if ends else "unknown"
 
 
 def _width(text: str) -> int:
@@ -129,9 +136,8 @@ def format_summary(values: Mapping[str, Any], unit: str) -> str:
     """Kaldi's two lines, with intervals."""
     rate = "{rate:.2f} [ {errors} / {words}, {insertions} ins, {deletions} del, {substitutions} sub ]"
     sentences = "%SER {sentence_rate:.2f} [ {wrong_sentences} / {sentences} ]"
-    ends = "  95% interval {:.2f} to {:.2f}"
-    first = f"%{RATE_NAMES[unit]} {rate.format(**values)}{ends.format(*values['interval'])}"
-    return f"{first}\n{sentences.format(**values)}{ends.format(*values['sentence_interval'])}"
+    lines = {f"%{RATE_NAMES[unit]} {rate}": values["interval"], sentences: values["sentence_interval"]}
+    return "\n".join(f"{line.format(**values)}  95% interval {format_interval(ends)}" for line, ends in lines.items())
 
 
 def speaker_rows(speakers: Mapping[str, ErrorCounts], unit: str) -> list[list[str]]:
@@ -146,5 +152,5 @@ def speaker_rows(speakers: Mapping[str, ErrorCounts], unit: str) -> list[list[st
 def format_comparison(gap: Mapping[str, Any]) -> str:
     better = "first" if gap["difference"] > 0 else "second"
     verdict = f"the {better} system is significantly better" if gap["p_value"] < 0.05 else "not significant"
-    ends = "95% interval {:+.2f} to {:+.2f}".format(*gap["interval"])
+    ends = f"95% interval {format_interval(gap['interval'], '+.2f')}"
     return f"Second minus first: {gap['difference']:+.2f} points, {ends}; p = {gap['p_value']:.4f}: {verdict}"

@@ -6,22 +6,27 @@ import numpy as np
 
 from asr_fst.scoring.errors import ErrorCounts
 
+_FEWEST_UTTERANCES = 10  # with fewer, a bootstrap's interval is far too narrow
 _RESAMPLES = 2000
 _SHUFFLES = 10_000
 
 
-def interval(parts: Sequence[int], wholes: Sequence[int]) -> tuple[float, float]:
-    """The 95% bootstrap interval of sum(parts) / sum(wholes), in percent."""
+def interval(parts: Sequence[int], wholes: Sequence[int]) -> tuple[float, float] | None:
+    """The 95% bootstrap interval of sum(parts) / sum(wholes), in percent; None if they are too few or all alike."""
+    if len(parts) < _FEWEST_UTTERANCES:
+        return None
     pairs, counts = np.unique(np.array([parts, wholes]).T, axis=0, return_counts=True)
     sums = np.random.default_rng(0).multinomial(len(parts), counts / len(parts), _RESAMPLES) @ pairs
     low, high = np.percentile(100 * sums[:, 0] / np.maximum(sums[:, 1], 1), [2.5, 97.5])
-    return float(low), float(high)
+    return (float(low), float(high)) if high - low > 1e-9 else None
 
 
-def error_interval(utterances: Sequence[ErrorCounts]) -> tuple[float, float]:
+def error_interval(utterances: Sequence[ErrorCounts]) -> tuple[float, float] | None:
     """With no error at all a bootstrap has nothing to draw, so the upper end is a binomial one."""
     errors, words = [u.errors for u in utterances], [u.words for u in utterances]
-    return interval(errors, words) if any(errors) else binomial_interval(0, sum(words))
+    return (
+        interval(errors, words) if any(errors) or len(errors) < _FEWEST_UTTERANCES else binomial_interval(0, sum(words))
+    )
 
 
 def binomial_interval(count: int, total: int) -> tuple[float, float]:

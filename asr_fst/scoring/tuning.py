@@ -5,21 +5,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from asr_fst.errors import InputError
+from asr_fst.lang.normalize import read_references
 from asr_fst.scoring.errors import ErrorCounts, Transcripts, align, tally
-from asr_fst.textio import read_transcripts
 
 
-def read_references(path: str | Path, names: Sequence[str]) -> dict[str, list[str]]:
+def references_of(path: str | Path, names: Sequence[str], lang: Path | None = None) -> dict[str, list[str]]:
     """The transcripts of these utterances."""
-    references = read_transcripts(path)
+    references = read_references(path, lang)
     if missing := [name for name in names if name not in references]:
         raise InputError(f"it lacks {len(missing)} of the {len(names)} utterances, such as {missing[0]}", path)
     return {name: references[name] for name in names}
 
 
-def error_counter(path: str | Path, names: Sequence[str], unit: str) -> Callable[[Transcripts], tuple[int, int]]:
+def error_counter(
+    path: str | Path, names: Sequence[str], unit: str, lang: Path | None = None
+) -> Callable[[Transcripts], tuple[int, int]]:
     """A function that gives the errors and the reference length. It aligns each distinct hypothesis once."""
-    references = read_references(path, names)
+    references = references_of(path, names, lang)
 
     @functools.cache
     def count(name: str, words: tuple[str, ...]) -> ErrorCounts:

@@ -40,6 +40,8 @@ class TrainSettings:
             raise InputError("--context needs at least 2 epochs: one before the tree is grown, and one after")
 
 
+SETTING_NAMES = [item.name for item in fields(NetworkSettings) + fields(TrainSettings)]
+
 # What each --config changes from the defaults above.
 CONFIGS: dict[str, dict[str, Any]] = {
     "small": {},

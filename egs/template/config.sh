@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# Every setting, with its default. `run.sh --some-name VALUE` overrides some_name for one run.
+# The recipe's settings. `run.sh --some-name VALUE` overrides some_name for one run.
 # A relative path here starts from this folder. A lexicon, word list, text or LM may also be a URL, or corpus:NAME
 # for a file that prepare.py took from the corpus.
 
@@ -30,24 +30,23 @@ big_lm_order=4        # the order of the rescoring model
 big_lm_prune=         # its count thresholds, such as 0,0,1,1
 
 ## Stages 4 and 5: graph and model
-topology=hmm2         # ctc, an HMM's name (see compile-hlg --help), or a topology file
-open_vocabulary=false # spell out words that the lexicon lacks (letters and BPE only)
+topology=             # ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or ctc if pretrained
+open_vocabulary=      # spell out words that the lexicon lacks; by default only if pretrained
 context=mono          # mono, biphone or triphone
 epochs=40             # passes over the training set
 seed=0                # of the weights, the batches and the augmentation
 train_options=        # more options of train
 align=                # sets to align with the trained model, such as "train dev"
 pretrained=           # a Hugging Face CTC model, by name or folder, in place of stages 1 and 5
-frame_shift=0.02      # that model's seconds a frame
 
 ## Stages 6 and 7: decoding and rescoring
-lm_weight=1           # of the first pass
+lm_weight=            # of the first pass; by default 1, or 0.5 if pretrained
 word_penalty=0        # the cost of each word in the first pass
 beam=20               # of the search
 max_active=10000      # the most states that the search keeps at a frame
-lattice_beam=8        # how much worse than the best path a path of the lattice may be
+lattice_beam=8        # how much worse than the best a lattice's path may be
 decode_options=       # more options of decode
-lm_weights=0.3,0.5,0.7,1,1.3,1.6,2,2.5,3 # rescoring tries these on dev
+lm_weights=0.3,0.5,0.7,1,1.3,1.6,2,2.5,3 # rescoring and the export try these on dev
 word_penalties=-1,0,1 # with each of these
 
 ## Stages 8 and 9: export and report

@@ -1,0 +1,62 @@
+"""Chooses an LM weight and a word penalty on the lattices of a dev set."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from asr_fst.jobs.outputs import Kind, whole_file
+from asr_fst.jobs.progress import progress
+from asr_fst.lattice.archive import Archive
+from asr_fst.lattice.decode_dir import read_info
+from asr_fst.lattice.lattice import Lattice
+from asr_fst.lattice.weights import check_weights
+
+Weights = tuple[float, float]  # the LM weight and the word penalty
+Transcripts = Mapping[str, Sequence[str]]
+ErrorCounter = Callable[[Transcripts], tuple[int, int]]  # gives the errors, and the length of the reference
+
+CHOICE = "LM weight {lm_weight:g} and word penalty {word_penalty:g}: {rate:.2f}% errors"
+_SEARCH_SETTINGS = ("transition_weight", "beam", "min_active", "max_active")
+
+
+def weight_grid(decode_dir: Path, lm_weights: Sequence[float], penalties: Sequence[float]) -> list[Weights]:
+    """Every pair. For a list that is empty, the decode dir's value stands."""
+    usual = read_info(decode_dir)
+    grid = [(w, p) for p in penalties or [usual["word_penalty"]] for w in lm_weights or [usual["lm_weight"]]]
+    for pair in grid:
+        check_weights(*pair)
+    return grid
+
+
+def sweep(lattices: Iterable[tuple[str, Lattice]], grid: Sequence[Weights]) -> list[Transcripts]:
+    """The transcripts under each pair of weights."""
+    results: list[dict[str, Sequence[str]]] = [{} for _ in grid]
+    for name, lattice in lattices:
+        for result, words in zip(results, lattice.best_words(grid), strict=True):
+            result[name] = words
+    return list(results)
+
+
+def choose(grid: Sequence[Weights], counts: Iterable[tuple[int, int]] = ()) -> dict[str, Any]:
+    """The content of weights.json: the pair with the fewest errors or, if none were counted, the first."""
+    rows = [{"lm_weight": lm_weight, "word_penalty": penalty} for lm_weight, penalty in grid]
+    for row, (errors, words) in zip(rows, counts, strict=False):
+        row |= {"errors": errors, "words": words, "rate": 100 * errors / max(words, 1)}
+    fewest = min(row.get("errors", 0) for row in rows)
+    tied = [row for row in rows if row.get("errors") == fewest] or rows[:1]
+    # The middle of a plateau is the safest bet for other data.
+    return {"version": 1, **tied[len(tied) // 2], "sweep": rows}
+
+
+def write_tuned_weights(
+    decode_dir: Path, out: Path, grid: Sequence[Weights], counter_for: Callable[[list[str]], ErrorCounter]
+) -> dict[str, Any]:
+    """Writes the best weights under the lattices' own LM, with the other settings of the search that made them."""
+    info, archive = read_info(decode_dir), Archive(decode_dir)
+    with whole_file(out, Kind("a file of weights", rb'\{\s*"version": 1,\s*"lm_weight"')) as partial:
+        count = counter_for(list(archive))
+        lattices = ((name, archive[name]) for name in progress(archive, "tuning"))
+        chosen = choose(grid, map(count, sweep(lattices, grid))) | {name: info[name] for name in _SEARCH_SETTINGS}
+        partial.write_text(json.dumps(chosen, indent=1) + "\n")
+    return chosen

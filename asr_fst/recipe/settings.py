@@ -1,0 +1,124 @@
+"""Every setting of a recipe. config.sh, the options of run.sh and its --help all follow from this class."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from asr_fst.search.settings import SearchSettings
+from asr_fst.settings import check_limits, choice, number, setting
+
+_MANY = 1 << 31
+
+
+def _file(text: str, **more: Any) -> Any:
+    """A path, a URL, or corpus:NAME."""
+    return setting("", text, kind="file", **more)
+
+
+def _options(command: str) -> Any:
+    return setting("", f"more options of {command}", kind="options", command=command)
+
+
+@dataclass(frozen=True)
+class RecipeSettings:
+    """A setting with a `section` starts that part of config.sh. An empty value, or None, leaves the choice open."""
+
+    corpus: str = _file(
+        "a Kaldi data dir, lhotse manifests, a CSV or TSV file, or a folder of audio and text files",
+        section="Stages 0 and 1: data and features",
+    )
+    corpus_url: str = setting("", "a tar archive to download when no corpus is named")
+    held_out: float = number(0.1, 1e-9, 0.4, "the share of the training speech that a missing dev or test set gets")
+    max_utterances: int | None = number(None, 1, _MANY, "keep at most this many of each dev and test set")
+    run_commands: bool = setting(False, "whether commands in wav.scp may run")
+    skip_bad: bool = setting(False, "leave out faulty utterances, where they would stop the stage")
+    speeds: str = setting("0.9,1,1.1", "speed perturbation of the training set", kind="numbers")
+
+    lexicon: str = _file("a pronunciation lexicon; without one, words are spelled", section="Stage 2: lang")
+    unit: str = choice("char", "bpe", text="what spells them: char or bpe")
+    vocab_size: int = number(500, 3, 1 << 20, "the most BPE tokens")
+    vocabulary: str = _file("a list of more words to spell, such as those of a given LM")
+    lang_options: str = _options("prepare-lang")
+
+    lm: str = _file(
+        "an ARPA model for the first pass; by default big_lm cut to lm_order, or else estimated",
+        section="Stage 3: language models",
+    )
+    big_lm: str = _file("an ARPA model for rescoring; by default lm, or else estimated")
+    lm_text: str = _file("sentences to estimate them from; by default the training transcripts")
+    lm_exclude: str = setting("", "sets whose transcripts are taken out of lm_text, such as dev", kind="sets")
+    lm_order: int = number(2, 1, 32, "the order of the first-pass model")
+    lm_prune: str = setting("", "its count thresholds, such as 0,1", kind="numbers")
+    big_lm_order: int = number(4, 1, 32, "the order of the rescoring model")
+    big_lm_prune: str = setting("", "its count thresholds, such as 0,0,1,1", kind="numbers")
+
+    topology: str = setting(
+        "",
+        "ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or ctc if pretrained",
+        section="Stages 4 and 5: graph and model",
+    )
+    open_vocabulary: bool | None = setting(
+        None, "spell out words that the lexicon lacks; by default only if pretrained"
+    )
+    context: str = choice("mono", "biphone", "triphone", text="mono, biphone or triphone")
+    epochs: int = number(40, 1, 100_000, "passes over the training set")
+    seed: int = number(0, 0, _MANY, "of the weights, the batches and the augmentation")
+    train_options: str = _options("train")
+    align: str = setting("", 'sets to align with the trained model, such as "train dev"', kind="sets")
+    pretrained: str = setting("", "a Hugging Face CTC model, by name or folder, in place of stages 1 and 5")
+
+    lm_weight: float | None = setting(
+        None, "of the first pass; by default 1, or 0.5 if pretrained", section="Stages 6 and 7: decoding and rescoring"
+    )
+    word_penalty: float = setting(SearchSettings.word_penalty, "the cost of each word in the first pass")
+    beam: float = setting(SearchSettings.beam, "of the search")
+    max_active: int = setting(SearchSettings.max_active, "the most states that the search keeps at a frame")
+    lattice_beam: float = setting(SearchSettings.lattice_beam, "how much worse than the best a lattice's path may be")
+    decode_options: str = _options("decode")
+    lm_weights: str = setting(
+        "0.3,0.5,0.7,1,1.3,1.6,2,2.5,3", "rescoring and the export try these on dev", kind="numbers"
+    )
+    word_penalties: str = setting("-1,0,1", "with each of these", kind="numbers")
+
+    layout: str = choice(
+        *("", "plain", "static", "factored"),
+        text="of the blob: plain, static or factored; by default export-blob's choice",
+        section="Stages 8 and 9: export and report",
+    )
+    onnx: bool = setting(True, "whether to export the model beside the blob")
+    onnx_options: str = _options("export-onnx")
+    score_unit: str = choice("word", "char", text="word or char")
+    title: str = setting("", "of the report; by default the recipe's name")
+    note: str = setting("", "a sentence to show with the results")
+
+    cmd: str = choice("local", "slurm", text="local or slurm", section="Where jobs run")
+    nj: int = number(2, 1, _MANY, "shards for features, alignment, decoding and rescoring")
+    partition: str = setting("", "Slurm's partition; empty values leave Slurm's defaults")
+    memory: str = setting("", "for each job, such as 8G")
+    time: str = setting("", "the limit for each job but training, such as 2:00:00")
+    sbatch_options: str = setting("", "more options of sbatch, such as --account=speech")
+    train_partition: str = setting("", "by default partition")
+    train_memory: str = setting("", "for each node; by default memory")
+    train_time: str = setting("", "the limit for training, which resumes when it is run again")
+    train_cpus: int | None = number(None, 1, _MANY, "cores for each node; by default this machine's, 8 at most")
+    train_gpus: int = number(0, 0, _MANY, "GPUs to ask Slurm for, on each node")
+    train_processes: int | None = number(None, 0, _MANY, "torchrun's processes on each node; by default one a GPU")
+    train_nodes: int = number(1, 1, _MANY, "nodes, on Slurm")
+
+    def __post_init__(self) -> None:
+        check_limits(self)
+
+    def completed(self) -> "RecipeSettings":
+        """With the defaults that depend on the model filled in."""
+        pretrained = bool(self.pretrained)
+        usual_weight = 0.5 if pretrained else SearchSettings.lm_weight
+        return replace(
+            self,
+            topology=self.topology or ("ctc" if pretrained else "hmm2"),
+            open_vocabulary=pretrained if self.open_vocabulary is None else self.open_vocabulary,
+            lm_weight=usual_weight if self.lm_weight is None else self.lm_weight,
+            onnx=self.onnx and not pretrained,
+        )
+
+
+# What only a model that the recipe trains has a use for.
+OF_TRAINING = ("speeds", "unit", "vocab_size", "context", "epochs", "seed", "train_options", "align", "onnx_options")
