@@ -10,7 +10,7 @@ from harness import ASR_FST, run, table
 from lhotse import CutSet
 
 from asr_fst.data.datadir import DataDir
-from asr_fst.features.fbank import to_mono
+from asr_fst.io.audio import to_mono
 from asr_fst.recognize.onnx import OnnxModel
 from asr_fst.scoring.errors import count_errors
 from asr_fst.search.load import load_graph

@@ -4,17 +4,10 @@ from dataclasses import dataclass
 
 import kaldi_native_fbank as knf
 import numpy as np
-import soxr
+
+from asr_fst.io.audio import to_mono
 
 _BLOCK = 1 << 16  # samples handed over at a time, since the library wants a list
-
-
-def to_mono(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
-    """Samples, or channels x samples, as one channel at the wanted rate."""
-    mono = np.atleast_2d(samples).mean(axis=0, dtype=np.float32)
-    return mono if rate == wanted else soxr.resample(mono, rate, wanted)
-
-
 CEPSTRA = 13
 
 

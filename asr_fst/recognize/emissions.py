@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from asr_fst.features.fbank import to_mono
 from asr_fst.features.feature_dir import Features
+from asr_fst.io.audio import to_mono
 from asr_fst.jobs.outputs import whole_file
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import select_shard
