@@ -16,9 +16,9 @@ def command(source: Path, out: Path, run_commands: bool, skip_bad: bool) -> None
 
     \b
     SOURCE is any of:
-      a Kaldi data dir    wav.scp, text, and optionally segments and utt2spk
+      a Kaldi data dir    wav.scp, text, and optionally segments, utt2spk and reco2file_and_channel
       lhotse manifests    a supervisions file with its recordings beside it, or their folder
-      a CSV or TSV file   columns audio and text, and optionally speaker, id, start and end
+      a CSV or TSV file   columns audio and text, and optionally speaker, id, start, end and channel
       a folder of audio   a .txt or .lab file beside each file; a subfolder is a speaker
     """
     from asr_fst.data.builder import Leniency

@@ -1,22 +1,21 @@
 """Collects recordings and utterances from any kind of corpus, and checks each of them."""
 
-import io
 import logging
 import math
 import os
 import re
 import shlex
-import subprocess
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import soundfile
-from lhotse import AudioSource, Recording, SupervisionSegment
+from lhotse import Recording, SupervisionSegment
+from lhotse.utils import fastcopy
 
 from asr_fst.data.datadir import DataDir
+from asr_fst.data.recordings import describe
 from asr_fst.errors import InputError
 from asr_fst.lang.reserved import some, warn_of_odd_spaces
 
@@ -50,18 +49,6 @@ def find_audio(name: str, folders: Iterable[Path]) -> Path:
     raise InputError(f"the audio file {name} does not exist")
 
 
-def _describe(name: str, kind: str, source: str, audio: Path | io.BytesIO) -> Recording:
-    try:
-        with soundfile.SoundFile(audio) as file:
-            rate, samples, channels = file.samplerate, file.frames, file.channels
-    except (soundfile.SoundFileError, TypeError) as error:
-        cause = getattr(error, "error_string", error)
-        raise InputError(f"{source} is not WAV, FLAC, Ogg, MP3 or other known audio ({cause})") from None
-    if not samples:
-        raise InputError(f"{source} has no samples")
-    return Recording(name, [AudioSource(kind, list(range(channels)), source)], rate, samples, samples / rate)
-
-
 class Builder:
     """Makes a data dir from `add_*` calls."""
 
@@ -69,6 +56,7 @@ class Builder:
         self.leniency = leniency
         self.recordings: dict[str, Recording] = {}
         self.supervisions: dict[str, SupervisionSegment] = {}
+        self._files: dict[str, Recording | str] = {}  # what each holds, or its fault; many rows may name one
 
     @contextmanager
     def at(self, path: Path, line: int | None = None) -> Iterator[None]:
@@ -85,7 +73,14 @@ class Builder:
             raise InputError(f"{recording.id} appears twice, with different audio")
 
     def add_file(self, name: str, path: Path) -> None:
-        self.add_recording(_describe(name, "file", os.path.realpath(path), path))
+        if (source := os.path.realpath(path)) not in self._files:
+            try:
+                self._files[source] = describe(name, "file", source)
+            except InputError as error:
+                self._files[source] = str(error)
+        if isinstance(found := self._files[source], str):
+            raise InputError(found)
+        self.add_recording(found if found.id == name else fastcopy(found, id=name))
 
     def allow_command(self, name: str, path: Path, line: int) -> None:
         """Stops unless the user has asked for commands to run."""
@@ -94,11 +89,7 @@ class Builder:
 
     def add_command(self, name: str, command: str) -> None:
         """Audio that a shell command prints. It runs now, and again from the same folder when the audio is read."""
-        done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
-        if done.returncode:
-            raise InputError(f"the command of {name} failed: {done.stderr.decode(errors='replace').strip()[-200:]}")
-        source = f"cd {shlex.quote(os.getcwd())} && {command}"
-        self.add_recording(_describe(name, "command", source, io.BytesIO(done.stdout)))
+        self.add_recording(describe(name, "command", f"cd {shlex.quote(os.getcwd())} && {command}"))
 
     def add_utterance(
         self,
@@ -112,18 +103,29 @@ class Builder:
     ) -> None:
         """An utterance of a recording that was added before; by default, the whole recording of the same name."""
         audio = self.recordings[recording or name]
-        end = audio.duration if end is None else end
+        duration = round((audio.duration if end is None else end) - start, 8)
+        new = SupervisionSegment(name, audio.id, start, duration, channel, text, speaker=speaker or name)
+        self.add_supervision(new)
+
+    def add_supervision(self, given: SupervisionSegment) -> None:
+        """The same, from lhotse's form, all of whose fields are kept."""
+        name, audio = given.id, self.recordings[given.recording_id]
+        start, end = given.start, given.start + given.duration
         if not (math.isfinite(start) and math.isfinite(end)) or start < 0:
             raise InputError(f"{name} has impossible times, {start} to {end}")
         if start >= audio.duration or end > audio.duration + MAX_OVERSHOOT:
             raise InputError(f"{name}, {start:.2f} to {end:.2f}, is outside {audio.id}, which lasts {audio.duration} s")
         if end <= start:
             raise InputError(f"the end of {name}, {end:.2f}, is before its start, {start:.2f}, or equal to it")
-        duration = round(min(end, audio.duration) - start, 8)
-        if channel is None:
+        duration = given.duration if end < audio.duration + 1e-8 else round(audio.duration - start, 8)
+        if (channel := given.channel) is None:
             channel = audio.channel_ids if audio.num_channels > 1 else audio.channel_ids[0]
-        text = _SPACE.sub(" ", text).strip(" ")
-        new = SupervisionSegment(name, audio.id, start, duration, channel, text, speaker=as_id(speaker or name))
+        if not all(c in audio.channel_ids for c in (channel if channel and isinstance(channel, list) else [channel])):
+            have = ", ".join(map(str, audio.channel_ids))
+            raise InputError(f"{name} is on channel {channel}, but {audio.id} has only {have} (they count from 0)")
+        text = _SPACE.sub(" ", given.text).strip(" ")
+        speaker = None if given.speaker is None else as_id(str(given.speaker))
+        new = fastcopy(given, duration=duration, channel=channel, text=text, speaker=speaker)
         if self.supervisions.setdefault(name, new) != new:
             raise InputError(f"{name} appears twice, with different content")
 

@@ -28,6 +28,12 @@ def _check_types(item: Recording | SupervisionSegment) -> None:
         raise TypeError("a field has the wrong type")
 
 
+def parse_supervision(values: dict[str, Any]) -> SupervisionSegment:
+    """`custom` stays as it is written. lhotse guesses at the objects in it, and may write them back changed."""
+    custom = values.pop("custom", None)
+    return fastcopy(SupervisionSegment.from_dict(values), custom=custom)
+
+
 def read_manifest(path: Path, parse: Callable[[dict[str, Any]], Any]) -> list[tuple[int, Any]]:
     """The items of a JSON-lines manifest, each with its line number."""
     items = []
@@ -62,7 +68,7 @@ class DataDir:
         if not (folder / SUPERVISIONS).exists():
             raise InputError(f"this is not a data dir (it has no {SUPERVISIONS}); prepare-data makes one", folder)
         texts = read_transcripts(folder / "text")
-        supervisions = [s for _, s in read_manifest(folder / SUPERVISIONS, SupervisionSegment.from_dict)]
+        supervisions = [s for _, s in read_manifest(folder / SUPERVISIONS, parse_supervision)]
         if odd := sorted(texts.keys() ^ {s.id for s in supervisions}):
             raise InputError(f"{odd[0]} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
         recordings = (r for _, r in read_manifest(folder / RECORDINGS, Recording.from_dict))
@@ -119,5 +125,5 @@ def _write_table(path: Path, table: dict[str, Any]) -> None:
 
 def _first_texts(folder: Path) -> Table:
     """A data dir's `text` before any edit, as its supervisions have it."""
-    supervisions = read_manifest(folder / SUPERVISIONS, SupervisionSegment.from_dict)
+    supervisions = read_manifest(folder / SUPERVISIONS, parse_supervision)
     return {s.id: [[s.id, *split_fields(s.text or "")]] for _, s in supervisions}

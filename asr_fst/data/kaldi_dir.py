@@ -1,4 +1,4 @@
-"""Reads a Kaldi data dir: wav.scp, text, and optionally segments and utt2spk."""
+"""Reads a Kaldi data dir: wav.scp, text, and optionally segments, utt2spk and reco2file_and_channel."""
 
 import logging
 import re
@@ -12,6 +12,7 @@ from asr_fst.textio import read_lines, split_fields
 log = logging.getLogger(__name__)
 
 Table = dict[str, tuple[int, str]]
+_SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 
 
 def read_table(path: Path) -> Table:
@@ -56,6 +57,20 @@ def _add_recordings(folder: Path, wanted: set[str], builder: Builder) -> Table:
     return entries
 
 
+def _channels(path: Path, builder: Builder) -> dict[str, int]:
+    """The channel of each recording that has several. Audio with one is its side already, picked by a command, say."""
+    channels = {}
+    for name, (line, value) in read_table(path).items() if path.exists() else ():
+        if name in builder.recordings and builder.recordings[name].num_channels > 1:
+            recording = builder.recordings.pop(name)  # If its line is bad, it stays out.
+            with builder.at(path, line):
+                if len(fields := split_fields(value)) != 2 or fields[1].upper() not in _SIDES:
+                    raise InputError(f"expected a file and A, B, 1 or 2 after {name}, found {value[:80]!r}")
+                channels[name] = _SIDES[fields[1].upper()]
+                builder.add_recording(recording)
+    return channels
+
+
 def _complete_texts(folder: Path, index: Path, entries: Table, builder: Builder) -> dict[str, tuple[str, str]]:
     """The transcript and speaker of each utterance that all the files know."""
     texts = read_table(folder / "text")
@@ -84,7 +99,9 @@ def read_kaldi_dir(folder: Path, builder: Builder) -> None:
         with builder.at(index, line):
             segments[name] = _segment(name, value) if index.name == "segments" else (name, 0.0, None, None)
     listed = _add_recordings(folder, {recording for recording, *_ in segments.values()}, builder)
+    channels = _channels(folder / "reco2file_and_channel", builder)
     for name, (recording, start, end, channel) in segments.items():
+        channel = channels.get(recording) if channel is None else channel
         with builder.at(index, entries[name][0]):
             if recording not in listed:
                 raise InputError(f"{name} lies in {recording}, which is not in wav.scp")

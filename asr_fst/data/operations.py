@@ -7,18 +7,22 @@ from lhotse import combine, validate_recordings_and_supervisions
 
 from asr_fst.data.corpus import shuffled
 from asr_fst.data.datadir import DataDir
+from asr_fst.data.recordings import check_audio
 from asr_fst.errors import InputError
+from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import select_shard
 from asr_fst.lang.reserved import some
 from asr_fst.textio import read_fields
 
 
 def validate(data: DataDir, source: Path, read_audio: bool) -> None:
-    """Runs lhotse's checks, which can also decode all the audio."""
+    """Runs lhotse's checks, and perhaps decodes all the audio."""
     try:
-        validate_recordings_and_supervisions(data.recordings, data.supervisions, read_data=read_audio)
-    except Exception as error:  # lhotse raises assertions, and whatever an audio decoder does.
+        validate_recordings_and_supervisions(data.recordings, data.supervisions)
+    except AssertionError as error:
         raise InputError(" ".join(str(error).split())[:600], source) from None
+    for recording in progress(data.recordings, "reading audio", "recordings") if read_audio else ():
+        check_audio(recording)
 
 
 def listed(data: DataDir, path: Path, speakers: bool) -> DataDir:

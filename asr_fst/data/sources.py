@@ -4,14 +4,15 @@ import logging
 import os
 from pathlib import Path
 
-from lhotse import Recording, SupervisionSegment
+from lhotse import Recording
+from lhotse.utils import fastcopy
 
 from asr_fst.data.builder import STRICT, Builder, Leniency, as_id, find_audio
-from asr_fst.data.datadir import DataDir, read_manifest
+from asr_fst.data.datadir import DataDir, parse_supervision, read_manifest
 from asr_fst.data.kaldi_dir import read_kaldi_dir, read_table
 from asr_fst.data.table import read_table_file
 from asr_fst.errors import InputError
-from asr_fst.io.audio_files import audio_files
+from asr_fst.io.audio_files import AUDIO_SUFFIXES, audio_files
 from asr_fst.lang.reserved import some
 from asr_fst.textio import read_text
 
@@ -43,7 +44,7 @@ def _read_manifests(path: Path, builder: Builder) -> None:
     _read_recordings(path.with_name(path.name.replace("supervisions", "recordings")), builder)
     edited = path.with_name("text")
     texts = read_table(edited) if path.name.startswith("supervisions.") and edited.exists() else None
-    supervisions = read_manifest(path, SupervisionSegment.from_dict)
+    supervisions = read_manifest(path, parse_supervision)
     for line, s in supervisions:
         with builder.at(path, line):
             text = s.text if texts is None else texts.get(s.id, (0, None))[1]
@@ -51,8 +52,7 @@ def _read_manifests(path: Path, builder: Builder) -> None:
                 raise InputError(f"{s.id} has no transcript")
             if s.recording_id not in builder.recordings:
                 raise InputError(f"{s.id} lies in {s.recording_id}, which is not among the recordings")
-            speaker = s.speaker and str(s.speaker)
-            builder.add_utterance(as_id(s.id), text, speaker, s.recording_id, s.start, s.end, s.channel)
+            builder.add_supervision(fastcopy(s, id=as_id(s.id), text=text))
     known = {s.id for _, s in supervisions}
     for name, (line, _) in (texts or {}).items():
         with builder.at(edited, line):
@@ -61,22 +61,26 @@ def _read_manifests(path: Path, builder: Builder) -> None:
 
 
 def _read_audio_folder(folder: Path, builder: Builder) -> None:
-    """Audio files with a .txt or .lab file beside each. A subfolder is a speaker."""
-    untranscribed = []
-    for path in audio_files(folder):
+    """Audio files with a .txt or .lab file beside each. A subfolder is a speaker.
+
+    Files with one transcript, such as talk.wav and talk.mp4, are copies, and the best format is taken.
+    """
+    untranscribed, used = [], set()
+    for path in sorted(audio_files(folder), key=lambda path: AUDIO_SUFFIXES.index(path.suffix.lower())):
         beside = [path.with_suffix(".txt"), path.with_suffix(".TXT"), path.with_suffix(".lab"), Path(f"{path}.txt")]
         parts = path.relative_to(folder).with_suffix("").parts
         name = as_id("-".join(parts))
         if not (transcript := next(filter(Path.exists, beside), None)):
             untranscribed.append(name)
-            continue
-        text = read_text(transcript)
-        with builder.at(folder):
-            builder.add_file(name, path)
-            builder.add_utterance(name, text, "-".join(parts[:-1]))
+        elif transcript not in used:
+            used.add(transcript)
+            text = read_text(transcript)
+            with builder.at(folder):
+                builder.add_file(name, path)
+                builder.add_utterance(name, text, "-".join(parts[:-1]))
     if not builder.supervisions:
         raise InputError("found no wav.scp, lhotse manifests, CSV or TSV file, or audio with text files beside", folder)
-    if untranscribed:
+    if untranscribed := sorted(set(untranscribed) - builder.supervisions.keys()):
         log.warning("there is no .txt or .lab file beside %s; left out", some(untranscribed))
 
 

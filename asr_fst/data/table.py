@@ -20,7 +20,9 @@ _NAMES = {
     "speaker": "speaker speakerid spk spkid clientid",
     "start": "start starttime begin",
     "end": "end endtime stop",
+    "channel": "channel",
 }
+_CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 _DELIMITERS = "\t,;|"
 Columns = dict[str, int]
 
@@ -40,7 +42,7 @@ def _layout(lines: list[str], path: Path) -> tuple[int, str, Columns, int]:
                 return index + 1, delimiter, columns, len(cells)
             if len(cells) == 2 and cells[0].strip().lower().endswith(AUDIO_SUFFIXES):
                 return index, delimiter, {"audio": 0, "text": 1}, 2
-    raise InputError("found no header with columns named audio and text (speaker, id, start, end are optional)", path)
+    raise InputError("found no header with columns named audio and text (others are optional)", path)
 
 
 def _rows(lines: list[str], skipped: int, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -69,6 +71,14 @@ def _seconds(cell: str) -> float | None:
         raise InputError(f"expected a time in seconds, found {cell[:40]!r}") from None
 
 
+def _channel(cell: str) -> int | None:
+    if number := re.fullmatch(r"(\d{1,4})(\.0)?", cell):  # A column with empty cells is often saved as decimals.
+        return int(number[1])
+    if cell and cell.lower() not in _CHANNELS:
+        raise InputError(f"expected a channel (a number from 0, A, B, left or right), found {cell[:40]!r}")
+    return _CHANNELS.get(cell.lower())
+
+
 def _add_row(row: dict[str, str], folder: Path, builder: Builder) -> None:
     if not row["audio"]:
         raise InputError("the row names no audio file")
@@ -78,9 +88,14 @@ def _add_row(row: dict[str, str], folder: Path, builder: Builder) -> None:
     start, end = _seconds(row.get("start", "")), _seconds(row.get("end", ""))
     if start is None and end is not None:
         raise InputError("the row has an end time but no start")
-    start = start or 0.0
-    utterance = as_id(row.get("id", "")) or (f"{recording}-{start * 1000:08.0f}" if "start" in row else recording)
-    builder.add_utterance(utterance, row["text"], row.get("speaker"), recording, start, end)
+    start, channel = start or 0.0, _channel(row.get("channel", ""))
+    utterance = recording
+    if channel is not None and builder.recordings[recording].num_channels > 1:
+        utterance += f"-ch{channel}"
+    if "start" in row:
+        utterance += f"-{start * 1000:08.0f}"
+    utterance = as_id(row.get("id", "")) or utterance
+    builder.add_utterance(utterance, row["text"], row.get("speaker"), recording, start, end, channel)
 
 
 def read_table_file(path: Path, builder: Builder) -> None:

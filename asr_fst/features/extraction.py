@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from lhotse import SupervisionSegment
-from lhotse.audio.utils import AudioLoadingError, DurationMismatchError
 
 from asr_fst.data.datadir import DataDir
+from asr_fst.data.recordings import read_segments
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Utterance, write_features
@@ -17,21 +17,11 @@ from asr_fst.textio import split_fields
 
 
 def read_utterances(data_dir: Path, shard: str | None = None) -> Iterator[tuple[SupervisionSegment, np.ndarray, int]]:
-    """Each utterance of a data dir, with its samples (channels x samples) and their rate."""
+    """Each utterance of a data dir, with its samples (channels x samples) and their rate, recording by recording."""
     data = DataDir.load(data_dir)
-    recordings = {recording.id: recording for recording in data.recordings}
-    for segment in progress(select_shard(data.supervisions, shard), "reading audio"):
-        recording = recordings[segment.recording_id]
-        try:
-            samples = recording.load_audio(segment.channel, segment.start, segment.duration)
-        except (AudioLoadingError, DurationMismatchError, AssertionError, ValueError, RuntimeError, OSError) as error:
-            source, cause = recording.sources[0].source, str(error).strip().partition("\n")[0]
-            raise InputError(
-                f"the audio of {segment.id} cannot be read from {source!s:.300} ({cause})", data_dir
-            ) from None
-        if not np.isfinite(samples).all():
-            raise InputError(f"the audio of {segment.id} has a sample that is NaN or infinite", data_dir)
-        yield segment, samples, recording.sampling_rate
+    segments = select_shard(data.supervisions, shard)
+    for _, utterance in zip(progress(segments, "reading audio"), read_segments(data.recordings, segments), strict=True):
+        yield utterance
 
 
 def compute_fbank(data_dir: Path, out: Path, speeds: Sequence[float] = (), shard: str | None = None) -> None:

@@ -39,7 +39,7 @@ class Fbank:
         return knf.OnlineFbank(options)
 
     def compute(self, samples: np.ndarray, rate: float) -> np.ndarray:
-        """Frames x bins, from samples (or channels x samples, which are averaged) at any rate."""
+        """Frames x bins, from samples (or channels x samples, which are mixed) at any rate."""
         mono, stream = to_mono(samples, rate, self.sample_rate), self.stream()
         for start in range(0, len(mono), _BLOCK):
             stream.accept_waveform(self.sample_rate, mono[start : start + _BLOCK].tolist())

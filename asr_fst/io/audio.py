@@ -2,97 +2,106 @@
 
 import io
 import math
+import re
+import shutil
 import signal
-import wave
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 import soxr
 
 from asr_fst.errors import InputError
+from asr_fst.io.audio_bytes import AudioBytes, WavHeader
+from asr_fst.io.audio_decoding import Block, decode, resampled
+from asr_fst.io.channels import mixed
 
-RATES = (1000, 768_000)
-_FILE_BLOCK = 1 << 16  # samples, over all channels
-_LIVE_BLOCK = 0.05  # seconds
+_STDIN = "standard input"
 _PIPE_SECONDS = 5.0  # more audio than a full pipe holds
+_MAGIC = re.compile(
+    rb"RIF[FX]|RF64|riff|fLaC|OggS|NIST|ID3[\x02-\x04]|FORM|\.snd|#!AM|FLV\x01"
+    rb"|\x1aE\xdf\xa3|0&\xb2u|G@[\0\x11][\x10-?]|\0\0\x01\xba"  # Matroska, ASF, and MPEG's two kinds of stream
+)
 
 
 def to_mono(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
     """Samples, or channels x samples, as one channel at the wanted rate."""
-    mono = np.atleast_2d(samples).mean(axis=0, dtype=np.float32)
+    rows = np.atleast_2d(samples)
+    mono = np.concatenate([np.empty(0, np.float32), *mixed([rows.T], rate, len(rows))], dtype=np.float32)
     return mono if rate == wanted else soxr.resample(mono, rate, wanted)
 
 
-def count_channels(path: Path) -> int:
-    return int(soundfile.info(path).channels)
+def runs(blocks: Iterable[Block]) -> Iterator[tuple[int, int, Iterator[np.ndarray]]]:
+    """The rate, the number of channels and the samples of each stretch in which those two stay the same."""
+    for (rate, channels), run in groupby(blocks, lambda block: (block.rate, block.samples.shape[1])):
+        yield rate, channels, (block.samples for block in run)
 
 
-def _converted(
-    blocks: Iterable[np.ndarray], rate: int, wanted: int, name: str | Path, channel: int | None
-) -> Iterator[np.ndarray]:
-    """Blocks of samples x channels, averaged and resampled."""
-    if not RATES[0] <= rate <= RATES[1]:
-        raise InputError(f"the sample rate is {rate} Hz; it must be from {RATES[0]:,} to {RATES[1]:,}", name)
-    stream = soxr.ResampleStream(rate, wanted, 1) if rate != wanted else None
-    for block in blocks:
-        mono = block.mean(axis=1, dtype=np.float32) if channel is None else block[:, channel].copy()
-        if not np.isfinite(mono).all():
-            raise InputError("the audio has samples that are NaN or infinite", name)
-        yield stream.resample_chunk(mono) if stream else mono
-    if stream:
-        yield stream.resample_chunk(np.empty(0, np.float32), last=True)
+def _one_channel(blocks: Iterable[Block], wanted: int, channel: int | None, name: str | Path) -> Iterator[np.ndarray]:
+    for index, (rate, channels, run) in enumerate(runs(blocks)):
+        if channel is not None and 0 <= channel < channels:
+            mono: Iterator[np.ndarray] = (np.ascontiguousarray(block[:, channel]) for block in run)
+        elif channel is None or index:
+            mono = mixed(run, rate, channels)
+        else:
+            raise InputError(f"there is no channel {channel}: the audio has {channels}, counted from 0", name)
+        yield from filter(len, resampled(mono, rate, wanted))
 
 
 def read_audio_file(path: Path, rate: int, channel: int | None = None) -> Iterator[np.ndarray]:
-    """Any file that libsndfile reads: WAV, FLAC, Ogg, MP3, SPHERE and more."""
-    try:
-        with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            yield from _converted(_blocks(file), file.samplerate, rate, path, channel)
-    except soundfile.LibsndfileError as error:
-        cause = f"this cannot be read as audio ({error.error_string.rstrip('.')}); convert it to WAV or FLAC"
-        raise InputError(cause, path) from None
+    """The sound of an audio or video file at `rate`: one channel, counted from 0, or the mix of all."""
+    with open(path, "rb") as file:
+        yield from _one_channel(decode(AudioBytes(file, path)), rate, channel, path)
 
 
-def _blocks(file: soundfile.SoundFile) -> Iterator[np.ndarray]:
-    while len(block := file.read(_FILE_BLOCK // file.channels, "float32", always_2d=True)):
-        yield block
+def count_channels(path: Path) -> int:
+    with open(path, "rb") as file:
+        return next((block.samples.shape[1] for block in decode(AudioBytes(file, path))), 1)
 
 
 def read_pcm(stream: Any, rate: int, channels: int, wanted: int, channel: int | None = None) -> Iterator[np.ndarray]:
-    """Signed 16-bit little-endian samples from a binary stream, as they come. A WAV header gives rate and channels."""
-    name, stream = "standard input", io.BufferedReader(stream, 64)
-    magic = stream.peek(4)[:4]
-    if magic in (b"fLaC", b"OggS", b"NIST") or magic.startswith(b"ID3"):
-        raise InputError("this is an encoded file, not 16-bit PCM; give its name instead", name)
-    if magic == b"RIFF":
-        try:
-            header = wave.Wave_read(stream)
-        except (wave.Error, EOFError, RuntimeError) as error:
-            raise InputError(f"the WAV header is damaged, or not that of 16-bit PCM ({error})", name) from None
-        if header.getsampwidth() != 2:
-            raise InputError(f"the samples have {8 * header.getsampwidth()} bits; send 16-bit PCM", name)
-        rate, channels = header.getframerate(), header.getnchannels()
+    """The sound of a buffered binary stream, as it comes.
 
-    return _converted(_live_blocks(stream, rate, channels), rate, wanted, name, channel)
-
-
-def _live_blocks(stream: io.BufferedReader, rate: int, channels: int) -> Iterator[np.ndarray]:
-    """Ctrl-C is how a recording ends, so what waits in the pipe is still read; a second one interrupts."""
-    left = math.inf  # seconds
+    The stream is a file of any format, or else signed 16-bit little-endian samples with this rate and these channels.
+    Ctrl-C is how a recording ends, so what waits in the pipe is still read; a second one interrupts.
+    """
+    left = math.inf  # samples
 
     def stop(*_: object) -> None:
         nonlocal left
-        left = _PIPE_SECONDS
+        left = _PIPE_SECONDS * wanted
         signal.signal(signal.SIGINT, usual)
 
     usual = signal.signal(signal.SIGINT, stop)
     try:
-        size = 2 * channels * round(_LIVE_BLOCK * rate)
-        while left > 0 and (frames := len(data := stream.read(size)) // (2 * channels)):
-            yield np.frombuffer(data, "<i2", frames * channels).reshape(frames, channels) / np.float32(32768)
-            left -= _LIVE_BLOCK
+        for block in _one_channel(_live(stream, rate, channels), wanted, channel, _STDIN):
+            yield block
+            if (left := left - len(block)) <= 0:
+                break
     finally:
         signal.signal(signal.SIGINT, usual)
+
+
+def _live(stream: Any, rate: int, channels: int) -> Iterator[Block]:
+    source = AudioBytes(stream, _STDIN, live=True)
+    head = source.peek(8)
+    if head[4:] == b"ftyp" or head[:4] in (b"caff", b"wvpk"):  # FFmpeg needs the end of such a file first.
+        with tempfile.TemporaryFile() as file:
+            file.write(source.read(len(head)))
+            shutil.copyfileobj(stream, file)
+            yield from decode(AudioBytes(file, _STDIN))
+    elif _MAGIC.match(head) or (re.match(rb"\xff[\xe2-\xfd]|\x0bw", head) and _decodes(source.peek(1 << 12))):
+        yield from decode(source)
+    else:
+        yield from decode(source, raw=WavHeader("pcm_s16le", rate, channels, 2 * channels))
+
+
+def _decodes(head: bytes) -> bool:
+    """MP3, AAC and AC-3 streams have no header, and raw samples may start as their frames do."""
+    with suppress(InputError):
+        return len(list(islice(decode(AudioBytes(io.BytesIO(head), _STDIN, strict=True)), 3))) == 3
+    return False

@@ -88,7 +88,7 @@ def test_tables_as_people_save_them(audio, cli, table):
         ('audio,text\na.wav,"yes\nb é.wav,no\n', "line 2: the quotation marks"),
         ("audio,text\na.wav,yes\nc.wav,no\n", "line 3: the audio file c.wav does not exist"),
         ("audio,text\na.wav,yes\na.wav,no\n", "line 3: a appears twice"),
-        ("audio,text\nt.csv,yes\n", "is not WAV"),
+        ("audio,text\nt.csv,yes\n", "t.csv: this cannot be read as audio"),
         ("audio,text,start\na.wav,yes,nan\n", "impossible times"),
         ("audio,text,start,end\na.wav,yes,,0.2\n", "no start"),
         ("one,two\n1,2\n", "no header"),

@@ -1,0 +1,161 @@
+"""Describes and reads the audio of lhotse's recordings. lhotse joins sources and applies transforms; we decode."""
+
+import shutil
+import subprocess
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from lhotse import AudioSource, Recording, SupervisionSegment
+from lhotse.audio.utils import AudioLoadingError, DurationMismatchError, get_audio_duration_mismatch_tolerance
+from lhotse.serialization import open_best
+from lhotse.utils import compute_num_samples, fastcopy
+
+from asr_fst.errors import InputError
+from asr_fst.io.audio import runs
+from asr_fst.io.audio_bytes import AudioBytes, AudioInfo, stated_info
+from asr_fst.io.audio_decoding import decode, resampled
+from asr_fst.io.channels import mixed
+
+
+@contextmanager
+def _opened(kind: str, source: str) -> Iterator[AudioBytes]:
+    """What a command prints, or a URL holds, is kept in a temporary file."""
+    try:
+        with open(source, "rb") if kind == "file" else tempfile.TemporaryFile() as file:
+            if kind == "command":
+                done = subprocess.run(source, shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE)
+                if done.returncode:
+                    message = done.stderr.decode(errors="replace").strip()[-200:]
+                    raise InputError(f"this command failed: {message}", source)
+            elif kind != "file":
+                with open_best(source, "rb") as remote:
+                    shutil.copyfileobj(remote, file)
+            yield AudioBytes(file, source, strict=True)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), source) from None
+
+
+def _measured(audio: AudioBytes) -> AudioInfo:
+    """If the rate or the channels change on the way, the highest count."""
+    lengths: Counter[int] = Counter()
+    channels = 1
+    for rate, samples in decode(audio):
+        lengths[rate] += len(samples)
+        channels = max(channels, samples.shape[1])
+    top = max(lengths, default=1)
+    return AudioInfo(top, channels, sum(round(length * top / rate) for rate, length in lengths.items()))
+
+
+def describe(name: str, kind: str, source: str) -> Recording:
+    """The recording in a file, or that a command prints. It is decoded, unless its header can be believed."""
+    with _opened(kind, source) as audio:
+        rate, channels, samples = stated_info(audio) or _measured(audio)
+    if not samples:
+        raise InputError(f"{source} has no samples")
+    return Recording(name, [AudioSource(kind, list(range(channels)), source)], rate, samples, samples / rate)
+
+
+def check_audio(recording: Recording) -> None:
+    """Decodes all of a recording, and compares it with its manifest."""
+    for source in recording.sources:
+        with _opened(source.type, source.source) as audio:
+            rate, channels, samples = _measured(audio)
+        found, stated = samples / rate, recording.duration
+        for transform in reversed(recording.transforms or []):
+            _, stated = transform.reverse_timestamps(0, stated, recording.sampling_rate)
+        if abs(found - stated) > get_audio_duration_mismatch_tolerance() or channels != len(source.channels):
+            cause = f"{channels} channel(s) of {found:.2f} s, not {len(source.channels)} of {stated:.2f} s"
+            raise InputError(f"this differs from the manifest of {recording.id}: it has {cause}", source.source)
+
+
+class _Excerpts:
+    """Reads stretches of a file, holding only the last. Unless it `seeks`, going back means decoding it again."""
+
+    def __init__(self, audio: AudioBytes, rate: int | None, channels: int) -> None:
+        info = stated_info(audio)
+        self.audio, self.channels = audio, channels
+        self.rate = rate or (info or _measured(audio)).rate
+        self.seeks = info is not None and info.rate == self.rate
+        self._restart(0)
+
+    def _restart(self, start: int) -> None:
+        self.start, self.blocks = start, self._blocks(start)
+        self.held = np.empty((0, self.channels), np.float32)
+
+    def _blocks(self, start: int) -> Iterator[np.ndarray]:
+        for rate, channels, run in runs(decode(self.audio, start)):
+            if channels != self.channels:
+                run = (np.tile(block[:, None], self.channels) for block in mixed(run, rate, channels))
+            yield from resampled(run, rate, self.rate)
+
+    def read(self, start: int, count: int | None) -> np.ndarray:
+        """Samples x channels; with no `count`, to the end."""
+        if start < self.start or (self.seeks and start > self.start + len(self.held) + self.rate):
+            self._restart(start if self.seeks else 0)
+        kept, end = [self.held[start - self.start :]], self.start + len(self.held)
+        while (count is None or end < start + count) and (block := next(self.blocks, None)) is not None:
+            if end + len(block) > start:
+                kept.append(block[max(start - end, 0) :])
+            end += len(block)
+        self.start, self.held = min(start, end), np.concatenate(kept)
+        return self.held[:count]
+
+
+@dataclass
+class _OpenSource(AudioSource):
+    excerpts: Any = None
+
+    def load_audio(self, offset: float = 0.0, duration: float | None = None, **_: Any) -> np.ndarray:
+        rate = self.excerpts.rate
+        count = None if duration is None else compute_num_samples(duration, rate)
+        return np.transpose(self.excerpts.read(compute_num_samples(offset, rate), count))
+
+
+@contextmanager
+def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Recording]:
+    """The same recording, with those sources open that hold any of `channels`."""
+    rate = None if recording.transforms else recording.sampling_rate  # A transform may change the rate.
+    with ExitStack() as stack:
+        sources = []
+        for source in (source for source in recording.sources if channels.intersection(source.channels)):
+            excerpts = _Excerpts(stack.enter_context(_opened(source.type, source.source)), rate, len(source.channels))
+            sources.append(_OpenSource(**vars(source), excerpts=excerpts))
+        yield fastcopy(recording, sources=sources)
+
+
+def _load(recording: Recording, segment: SupervisionSegment) -> np.ndarray:
+    try:
+        return recording.load_audio(segment.channel, segment.start, segment.duration)
+    except (AudioLoadingError, DurationMismatchError):
+        raise InputError("its length is not that of its manifest; make the data dir again") from None
+    except (AssertionError, ValueError, RuntimeError, OSError) as error:  # lhotse adds lines of its own to ours too.
+        raise InputError(str(error).strip().partition("\n")[0]) from None
+
+
+def read_segments(
+    recordings: Iterable[Recording], segments: Iterable[SupervisionSegment]
+) -> Iterator[tuple[SupervisionSegment, np.ndarray, int]]:
+    """Each segment with its samples (channels x samples) and their rate.
+
+    The segments of a recording come together and in order of time, so that it is decoded once.
+    """
+    by_id, groups = {recording.id: recording for recording in recordings}, defaultdict(list)
+    for segment in segments:
+        groups[segment.recording_id].append(segment)
+    for name, group in groups.items():
+        *others, last = sorted(group, key=lambda s: s.start)
+        segment, rate = group[0], by_id[name].sampling_rate
+        try:
+            with _open_recording(by_id[name], {int(c) for s in group for c in np.ravel(s.channel)}) as recording:
+                for segment in others:
+                    yield segment, _load(recording, segment), rate
+                samples = _load(recording, segment := last)
+        except InputError as error:
+            raise InputError(f"the audio of {segment.id} cannot be read: {error}") from None
+        del recording  # It holds a second copy of what may be hours of audio.
+        yield last, samples, rate
