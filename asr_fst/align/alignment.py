@@ -10,6 +10,7 @@ from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features, Utterance
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
+from asr_fst.io.ctm import ctm_line
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import select_shard
@@ -53,7 +54,7 @@ def write_alignments(
             duration = round(len(utterance.frames) * features.fbank.frame_shift, 3)
             tiers = _tiers(model.info, utterance, alignment, duration)
             for file, intervals in zip((words, phones), tiers.values(), strict=True):
-                file.writelines(f"{utterance.id} 1 {a:.3f} {b - a:.3f} {text}\n" for a, b, text in intervals)
+                file.writelines(ctm_line(utterance.id, text, start, end) for start, end, text in intervals)
             if textgrids:
                 (folder / textgrid_name(utterance.id)).write_text(textgrid(tiers, duration), encoding="utf-8")
         if failed and len(failed) == len(features.originals):

@@ -47,8 +47,8 @@ def blob_graph(blob: Container) -> Graph:
         view = topology_view(inner, hmms)
         blob.require(view.shape.place_bits == blob.numbers["place_bits"], "numbers")
     try:
-        others = {name: notes[name] for name in ("unknown_cost", "frame_shift")}
-        return Graph(view, transitions, outputs, words, tokens or None, hmms, **others)
+        facts = {name: notes.get(name) for name in ("unknown_cost", "frame_shift", "tree")}
+        return Graph(view, transitions, outputs, words, tokens or None, hmms, **facts)
     except InputError as error:
         raise InputError(str(error), blob.path) from None
 

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from asr_fst.blob.packer import pack_graph
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst, offsets_of
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.graph.compile import choose_units, load_g, open_g
+from asr_fst.graph.compile import choose_units, load_g, model_facts, open_g
 from asr_fst.graph.expand import topology_view
 from asr_fst.graph.graph import Graph
 from asr_fst.graph.lg import sort_lexicon
@@ -75,8 +74,10 @@ def write_factored(
     if tree:
         raise InputError(_NO_CONTEXT, model)
     parts, outputs = _factored(lang, load_g(lang, lm), hmms, unknown_cost, cost_bits)
-    tables = Graph(None, hmms.transitions, outputs, lang.words, lang.tokens, hmms, unknown_cost)
-    _finish(path, "factored", parts, replace(tables, frame_shift=frame_shift))
+    tables = Graph(
+        None, hmms.transitions, outputs, lang.words, lang.tokens, hmms, unknown_cost, **model_facts(model, tree)
+    )
+    _finish(path, "factored", parts, replace(tables, frame_shift=frame_shift or tables.frame_shift))
 
 
 def write_runtime(folder: Path) -> None:
@@ -107,8 +108,7 @@ def _factored(
 
 def _finish(path: str | Path, layout: str, parts: Parts, graph: Graph) -> None:
     """Adds the tables that give labels their meaning, and writes the file."""
-    frame_shift = graph.frame_shift
-    notes: dict[str, Any] = {"unknown_cost": graph.unknown_cost, "frame_shift": frame_shift}
+    frame_shift, notes = graph.frame_shift, graph.facts
     if graph.hlg is not None:
         notes |= {"hlg_states": graph.hlg.num_states, "hlg_arcs": graph.hlg.num_arcs}
     if graph.hmms:

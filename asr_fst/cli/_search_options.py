@@ -23,11 +23,13 @@ _HELP = {
 
 
 def search_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the argument `settings`."""
+    """Gives a command the argument `settings`: the fields of `SearchSettings` whose options were given."""
 
     @functools.wraps(command)
     def with_settings(**values: Any) -> None:
-        settings = SearchSettings(**{name: values.pop(name) for name in _HELP})
+        source, usual = click.get_current_context().get_parameter_source, click.core.ParameterSource.DEFAULT
+        options = {name: values.pop(name) for name in _HELP}
+        settings = {name: value for name, value in options.items() if source(name) != usual}
         command(settings=settings, **values)
 
     for field in reversed(fields(SearchSettings)):
@@ -37,22 +39,14 @@ def search_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def hotword_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the argument `add_hotwords`, a function from a graph to the graph to search."""
-
-    @click.option(
-        "--hotwords", type=INPUT, help="Words or phrases to favour, one a line, each with an optional :BOOST."
+    """Gives a command the arguments `hotwords`, `hotword_boost` and `hotword_lexicon`."""
+    options = (
+        click.option("--hotword-lexicon", type=INPUT, help="Pronunciations of new hotwords, if the units are phones."),
+        click.option("--hotword-boost", default=BOOST, help="Cost taken off for each word of a hotword."),
+        click.option(
+            "--hotwords", type=INPUT, help="Words or phrases to favour, one a line, each with an optional :BOOST."
+        ),
     )
-    @click.option("--hotword-boost", default=BOOST, help="Cost taken off for each word of a hotword.")
-    @click.option("--hotword-lexicon", type=INPUT, help="Pronunciations of new hotwords, if the units are phones.")
-    @functools.wraps(command)
-    def with_function(hotwords: Any, hotword_boost: float, hotword_lexicon: Any, **values: Any) -> None:
-        def add_hotwords(graph: Any) -> Any:
-            if not hotwords:
-                return graph
-            from asr_fst.graph.hotwords import read_hotwords, with_hotwords
-
-            return with_hotwords(graph, read_hotwords(hotwords, hotword_boost), hotword_lexicon)
-
-        command(add_hotwords=add_hotwords, **values)
-
-    return with_function
+    for option in options:
+        command = option(command)
+    return command

@@ -11,7 +11,9 @@ from asr_fst.cli._options import INPUT, OUTPUT, engine_option
 @click.argument("lang", type=INPUT)
 @click.argument("paths", metavar="[LM] GRAPH", nargs=-1, required=True, type=OUTPUT)
 @click.option("--topology", help="A name (ctc, hmm2, chain, lr2, lr3, lr3-skip-sil, ...) or a file.  [default: ctc]")
-@click.option("--model", type=INPUT, help="A model dir, whose topology, transitions and context tree are used.")
+@click.option(
+    "--model", type=INPUT, help="A model dir, whose topology, transitions, context tree and frame shift are used."
+)
 @click.option("--open-vocabulary", is_flag=True, help="Spell out unknown words. Needs letter or BPE units.")
 @click.option("--unknown-cost", type=click.FloatRange(0, 1000), help="LM cost of such a word, in nats.  [default: 4.5]")
 @engine_option

@@ -15,8 +15,8 @@ from asr_fst.cli._options import OUTPUT, shard_option
 def command(model: str, feats: Path, out: Path, shard: str | None) -> None:
     """Write the log-probabilities of MODEL for each utterance of FEATS, as `decode` reads them.
 
-    FEATS is an output of compute-fbank, or a data dir. With a data dir, MODEL may also be a Hugging Face CTC model,
-    by name or folder.
+    FEATS is an output of compute-fbank, or a data dir. With a data dir, MODEL may also be an export folder, or a
+    Hugging Face CTC model by name or folder. The network hears an utterance of over 30 seconds in pieces.
     """
     from asr_fst.recognize.emissions import compute_emissions
 

@@ -1,6 +1,5 @@
 """asr-fst decode"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,12 @@ from asr_fst.search.settings import SearchSettings
 @click.argument("out", type=OUTPUT)
 @click.option("--model", type=INPUT, help="The model dir that made the emissions: gives transitions and frame shift.")
 @click.option(
-    "--frame-shift", type=click.FloatRange(1e-6, 1e6), help="Seconds a frame.  [default: the model's, or 0.02]"
+    "--frame-shift",
+    type=click.FloatRange(1e-6, 1e6),
+    help="Seconds a frame.  [default: that of the emissions, the model or the graph, or else 0.02]",
+)
+@click.option(
+    "--weights-from", type=INPUT, help="A weights.json, or a folder with one: defaults for the search options."
 )
 @click.option("--nj", type=click.IntRange(1, 1024), default=1, help="Threads, which share one copy of the graph.")
 @shard_option
@@ -30,11 +34,14 @@ def command(
     out: Path,
     model: Path | None,
     frame_shift: float | None,
+    weights_from: Path | None,
     nj: int,
     shard: str | None,
     engine: str,
-    settings: SearchSettings,
-    add_hotwords: Callable[[Any], Any],
+    settings: dict[str, Any],
+    hotwords: Path | None,
+    hotword_boost: float,
+    hotword_lexicon: Path | None,
 ) -> None:
     """Find the best words for each utterance.
 
@@ -44,20 +51,24 @@ def command(
     """
     from asr_fst.jobs.outputs import refuse_overwriting
     from asr_fst.jobs.shards import select_shard
-    from asr_fst.search.decode import decode_set
+    from asr_fst.search.decode import choose_frame_shift, decode_set
     from asr_fst.search.emissions import Emissions
-    from asr_fst.search.load import load_graph, with_model
+    from asr_fst.search.load import load_graph, load_settings, with_model
     from asr_fst.search.search import Search
 
     refuse_overwriting(out, graph, emissions)
+    chosen = load_settings(weights_from, settings) if weights_from else SearchSettings(**settings)
     searched, utterances = load_graph(graph), Emissions(emissions)
-    model_shift = searched.frame_shift or 0.02
     if model:
-        searched, model_shift = with_model(searched, model, graph)
-    names = select_shard(utterances, shard)
+        searched = with_model(searched, model, graph)
+    if hotwords:
+        from asr_fst.graph.hotwords import read_hotwords, with_hotwords
+
+        searched = with_hotwords(searched, read_hotwords(hotwords, hotword_boost), hotword_lexicon)
     searcher: Any = Search
     if engine == "k2":
         from asr_fst.compat.k2_search import K2Search
 
         searcher = K2Search
-    decode_set(add_hotwords(searched), utterances, out, settings, frame_shift or model_shift, names, nj, searcher)
+    shift = choose_frame_shift(frame_shift, utterances, searched, model)
+    decode_set(searched, utterances, out, chosen, shift, select_shard(utterances, shard), nj, searcher)

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     "[default: static, but plain for another tool's graph and factored for a lang dir]",
 )
 @click.option("--model", type=INPUT, help="A model dir, whose learned transitions and frame shift go in.")
-@click.option("--frame-shift", type=click.FloatRange(1e-6, 1000), help="Seconds a frame.  [default: the model's]")
+@click.option(
+    "--frame-shift", type=click.FloatRange(1e-6, 1000), help="Seconds a frame.  [default: the model's, or the graph's]"
+)
 @click.option(
     "--cost-bits",
     type=click.IntRange(3, 32),
@@ -55,12 +57,10 @@ def command(
     from asr_fst.blob.sources import is_lang_dir
     from asr_fst.blob.write import write_blob, write_factored, write_runtime
     from asr_fst.graph.speller import UNKNOWN_COST
-    from asr_fst.hmm.units import read_model_json
     from asr_fst.jobs.outputs import check_file, refuse_overwriting
 
     refuse_overwriting(out, graph, *filter(None, [lm]))
     check_file(out, BLOB)
-    frame_shift = frame_shift or (read_model_json(model)["frame_shift"] if model else None)
     if unknown_cost is not None and not open_vocabulary:
         raise click.UsageError("--unknown-cost needs --open-vocabulary")
     if is_lang_dir(graph) or (lm and (graph / "lexicon.txt").exists()):
@@ -76,7 +76,8 @@ def command(
     elif lm or topology or open_vocabulary:
         raise click.UsageError(f"--lm, --topology and --open-vocabulary go with a lang dir, and {graph} is not one")
     else:
-        write_blob(replace(_load(graph, model), frame_shift=frame_shift), out, layout, cost_bits)
+        loaded = _load(graph, model)
+        write_blob(replace(loaded, frame_shift=frame_shift or loaded.frame_shift), out, layout, cost_bits)
     if runtime:
         write_runtime(out.parent)
     click.echo(f"{out}: {out.stat().st_size:,} bytes")
@@ -89,4 +90,4 @@ def _load(path: Path, model: Path | None) -> "Graph":
 
     alone = path.is_file() and not is_blob(path) and not path.with_name("words.txt").exists()
     graph = numbered_graph(path) if alone else load_graph(path)
-    return with_model(graph, model, path)[0] if model else graph
+    return with_model(graph, model, path) if model else graph

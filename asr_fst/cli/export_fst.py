@@ -30,5 +30,5 @@ def command(graph: Path, out: Path, only: str | None, model: Path | None, **weig
     refuse_overwriting(out, graph)
     loaded = load_graph(graph)
     formats = [only] if only else ["fst", "pt"]
-    export_graph(with_model(loaded, model, graph)[0] if model else loaded, out, formats, **weights)
+    export_graph(with_model(loaded, model, graph) if model else loaded, out, formats, **weights)
     click.echo(f"{out}: {', '.join(f'HLG.{name}' for name in formats)}, over {loaded.num_columns:,} columns")

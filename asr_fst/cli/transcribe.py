@@ -1,8 +1,6 @@
 """asr-fst transcribe"""
 
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,25 +8,37 @@ import click
 
 from asr_fst.cli._options import INPUT
 from asr_fst.cli._search_options import hotword_options, search_options
-from asr_fst.search.settings import SearchSettings
 
 if TYPE_CHECKING:
-    from asr_fst.recognize.recognizer import Recognizer
+    from asr_fst.recognize.formats import Pieces
 
-AUDIO = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
-LIVE_PAUSE = 0.6
+
+def _channel(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "each":
+        return text
+    if not text.isdecimal() or not int(text):
+        raise click.BadParameter("expected a channel's number, from 1, or `each`")
+    return int(text) - 1
 
 
 @click.command()
 @click.argument("model")
-@click.argument("audio", type=AUDIO, nargs=-1, required=True)
+@click.argument("audio", type=click.Path(readable=False, allow_dash=True, path_type=Path), nargs=-1, required=True)
 @click.option("--graph", type=INPUT, help="A graph dir or blob.  [default: the one in MODEL, or beside it]")
-@click.option("--lm-text", type=INPUT, help="For a Hugging Face model: build a graph from this plain text.")
+@click.option(
+    "--lm-text", type=INPUT, help="For a Hugging Face model: build a graph from this plain text or ARPA file."
+)
 @click.option(
     "--format", "form", type=click.Choice(["text", "ctm", "json", "srt"]), help="[default: by --output, or text]"
 )
 @click.option(
     "--output", "-o", help="A file, or a folder (ending in /) for a file a recording.  [default: standard output]"
+)
+@click.option(
+    "--channel",
+    metavar="N|each",
+    callback=_channel,
+    help="Hear only this channel (from 1), or each by itself.  [default: their mix]",
 )
 @click.option("--rate", default=16000, help="Sample rate of raw PCM on standard input.")
 @click.option("--channels", type=click.IntRange(1, 256), default=1, help="Channels of raw PCM on standard input.")
@@ -49,17 +59,18 @@ def command(
     lm_text: Path | None,
     form: str | None,
     output: str | None,
+    channel: int | str | None,
     rate: int,
     channels: int,
     pause: float | None,
-    longest: float,
-    settings: SearchSettings,
-    add_hotwords: Callable[[Any], Any],
+    settings: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Transcribe audio files of any length, rate and channel count.
 
     MODEL is a model dir, an export folder, or a Hugging Face CTC model by name or folder. AUDIO `-` is live
     16-bit PCM on standard input, raw or with a WAV header. --lm-weight is 0.5 by default for a Hugging Face model.
+    A file that cannot be read is named and left out, and the status is then 1.
 
     \b
       asr-fst transcribe exp/model talk.flac -o talk.srt
@@ -67,48 +78,21 @@ def command(
       arecord -f S16_LE -r 16000 | asr-fst transcribe exp/export -
     """
     from asr_fst.io.audio import read_audio_file, read_pcm
-    from asr_fst.recognize.formats import FILE_FORMATS, LIVE_FORMATS
-    from asr_fst.recognize.outputs import STDIN, output_path, recording_names, write_transcripts
+    from asr_fst.recognize.outputs import STDIN, Batch
+    from asr_fst.recognize.recognizer import LIVE_PAUSE, Recognizer
 
-    names, out = recording_names(audio), output_path(output, audio) if output else None
-    suffix = out.suffix[1:].lower() if out else ""
-    kind = form or (suffix if suffix in FILE_FORMATS else "text")
-    if kind == "srt" and len(names) > 1 and not (out and out.is_dir()):
-        raise click.UsageError("an SRT file holds one recording; give a folder as --output")
-    recognizer = _recognizer(model, graph, lm_text, replace(settings, lattices=kind in ("ctm", "json")), add_hotwords)
+    batch = Batch(audio, output, form, channel, lambda fault: click.echo(f"Error: {fault}", err=True))
+    if not batch.sources:
+        sys.exit(1)
+    recognizer = Recognizer(model, graph, lm=lm_text, confidences=batch.form in ("ctm", "json"), **settings, **options)
     wanted = recognizer.model.sample_rate
 
-    def transcript(name: str, path: Path) -> Iterator[str]:
+    def recognize(path: Path, channel: int | None) -> "Pieces":
         if path != STDIN:
-            return FILE_FORMATS[kind](name, recognizer.transcribe(read_audio_file(path, wanted), longest, pause or 0))
-        blocks = read_pcm(sys.stdin.buffer, rate, channels, wanted)
-        return LIVE_FORMATS[kind](name, recognizer.transcribe(blocks, longest, LIVE_PAUSE if pause is None else pause))
+            return recognizer.utterances(read_audio_file(path, wanted, channel), pause or 0)
+        blocks = read_pcm(sys.stdin.buffer, rate, channels, wanted, channel)
+        return recognizer.utterances(blocks, LIVE_PAUSE if pause is None else pause)
 
-    write_transcripts(
-        ((name, transcript(name, path)) for name, path in names.items()), out, kind.replace("text", "txt")
-    )
-
-
-def _recognizer(
-    name: str, graph: Path | None, lm_text: Path | None, settings: SearchSettings, add_hotwords: Callable[[Any], Any]
-) -> "Recognizer":
-    from asr_fst.recognize.acoustic import load_acoustic_model
-    from asr_fst.recognize.graphs import default_weights, find_graph, graph_from_text, open_graph
-    from asr_fst.recognize.recognizer import Recognizer
-
-    def given(option: str) -> bool:
-        return click.get_current_context().get_parameter_source(option) != click.core.ParameterSource.DEFAULT
-
-    if graph and lm_text:
-        raise click.UsageError("give --graph or --lm-text, not both")
-    model = load_acoustic_model(name)
-    if model.folder and lm_text:
-        raise click.UsageError("--lm-text is for Hugging Face models; here, run train-lm and compile-hlg, then --graph")
-    graph = graph_from_text(lm_text, model.tokens) if lm_text else graph or find_graph(model)
-    if not graph and (model.folder or given("hotwords")):
-        advice = (
-            "--graph, which compile-hlg (stage 4) makes" if model.folder else "--graph or --lm-text for the hotwords"
-        )
-        raise click.UsageError(f"no graph was found; give {advice}")
-    weights: dict[str, Any] = {key: value for key, value in default_weights(model).items() if not given(key)}
-    return Recognizer(model, add_hotwords(open_graph(graph, model)) if graph else None, replace(settings, **weights))
+    batch.write(recognize)
+    if batch.failed:
+        sys.exit(1)

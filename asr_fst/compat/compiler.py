@@ -1,22 +1,18 @@
 """`GraphCompiler`: decoding graphs, cached by the content of all that goes into them."""
 
-import hashlib
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib.metadata import PackageNotFoundError, version
+from contextlib import contextmanager
 from pathlib import Path
 
 from asr_fst.compat.lexicon import Lexicon
-from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.openfst import write_openfst
+from asr_fst.graph.cache import cached_graph
 from asr_fst.graph.compile import compile_graph
-from asr_fst.graph.graph import VERSION, Graph
+from asr_fst.graph.graph import Graph
 from asr_fst.hmm.topology import Topology, get_topology
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, TREE_FILE
-from asr_fst.jit import cache_dir as default_cache_dir
-from asr_fst.jobs.receipts import file_digest
 from asr_fst.lang.lang import SETTINGS
 
 _LANG_FILES = ("tokens.txt", "words.txt", "lexicon.txt", "bpe.model", SETTINGS)
@@ -57,22 +53,12 @@ class GraphCompiler:
         with lm_file(G) as path:
             return self._compile(path, cache_dir, cache, open_vocabulary)
 
-    def _key(self, lm: Path | None, open_vocabulary: bool) -> str:
-        files = [self.lexicon.lang_dir / name for name in _LANG_FILES]
-        files += [Path(self.model, name) for name in (MODEL_FILE, HMMS_FILE, TREE_FILE) if self.model]
-        parts = [VERSION, self.topology, open_vocabulary, lm and file_digest(lm)]
-        parts += [file.exists() and file_digest(file) for file in files]
-        with suppress(PackageNotFoundError):
-            parts.append(version("asr-fst"))
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
     def _compile(self, lm: Path | None, cache_dir: str | Path | None, cache: bool, open_vocabulary: bool) -> Graph:
-        folder = Path(cache_dir or default_cache_dir() / "graphs") / self._key(lm, open_vocabulary) if cache else None
-        if folder:
-            with suppress(InputError):
-                return Graph.load(folder)
         lang_dir = self.lexicon.lang_dir
-        graph = compile_graph(lang_dir, lm, self.topology, model=self.model, open_vocabulary=open_vocabulary)
-        if folder:
-            graph.save(folder)
-        return graph
+
+        def build(scratch: Path | None = None) -> Graph:
+            return compile_graph(lang_dir, lm, self.topology, model=self.model, open_vocabulary=open_vocabulary)
+
+        files = [lang_dir / name for name in _LANG_FILES]
+        files += [Path(self.model, name) for name in (MODEL_FILE, HMMS_FILE, TREE_FILE) if self.model]
+        return cached_graph((self.topology, open_vocabulary, lm, *files), build, cache_dir) if cache else build()

@@ -16,7 +16,6 @@ from asr_fst.fst.paths import shortest_path
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.foreign import graph_of
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.speller import UNKNOWN_COST
 from asr_fst.lattice.lattice import Lattice
 from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lattice.weights import check_weights
@@ -108,8 +107,9 @@ def rescore_with_whole_lattice(
     """
     for scale in lm_scale_list or ():
         check_weights(scale, 0)
-    rescorer = Rescorer(_language_model(G, words), UNKNOWN_COST)
-    rescored = [rescorer(one) or one for one in lattice]
+    model = _language_model(G, words)
+    rescorers = {cost: Rescorer(model, cost) for cost in {one.unknown_cost for one in lattice}}
+    rescored = [rescorers[one.unknown_cost](one) or one for one in lattice]
     if lm_scale_list is None:
         return rescored
     return {

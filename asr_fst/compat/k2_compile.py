@@ -8,7 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.fst.k2_bridge import from_k2, import_k2, to_k2
-from asr_fst.graph.compile import choose_units, load_g
+from asr_fst.graph.compile import choose_units, load_g, model_facts
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources
 from asr_fst.graph.lg import SortedLexicon, sort_lexicon
@@ -76,4 +76,6 @@ def compile_with_k2(
     hlg = k2.connect(k2.compose(h, k2.arc_sort(to_k2(Fst(lg.offsets, arcs, lg.final), acceptor=False))))
     sources = Sources(Lg.unmapped(tokens), g, Path(lang_dir))
     ordered = _by_cost(from_k2(hlg), hmms.first_stay)
-    return Graph.from_hlg(ordered, hmms, outputs, lang.words, tokens=lang.tokens, sources=sources)
+    return Graph.from_hlg(
+        ordered, hmms, outputs, lang.words, tokens=lang.tokens, sources=sources, **model_facts(model, tree)
+    )

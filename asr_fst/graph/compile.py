@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +10,14 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.graph.context import apply_context
 from asr_fst.graph.expand import expand_topology
-from asr_fst.graph.graph import Graph, Lg, Sources
+from asr_fst.graph.graph import Graph, Lg, Sources, tree_id
 from asr_fst.graph.lg import build_lg, sort_lexicon
 from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, with_unknown_cost
 from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.labels import output_rows
 from asr_fst.hmm.topology import Topology, get_topology
-from asr_fst.hmm.units import Units
+from asr_fst.hmm.units import Units, read_model_json
 from asr_fst.lang.lang import Lang
 from asr_fst.lm.model import load_lm
 from asr_fst.lm.scorer import unigram_state
@@ -63,6 +64,11 @@ def choose_units(
     return hmms, units.tree if units else None
 
 
+def model_facts(model: str | Path | None, tree: ContextTree | None) -> dict[str, Any]:
+    """The fields in which a graph records the model that it was built for."""
+    return {"frame_shift": read_model_json(model)["frame_shift"] if model else None, "tree": tree_id(tree)}
+
+
 def open_g(lang: Lang, g: Fst, unknown_cost: float) -> tuple[Fst, int]:
     """G for an open vocabulary, and the state that a spelled word leads to."""
     if lang.unit == "phone":
@@ -94,7 +100,7 @@ def compile_graph(
 ) -> Graph:
     """HLG, or HL if there is no LM. `lm` is anything that `load_lm` reads.
 
-    A model dir takes the place of `topology`, and adds its transitions and its context tree.
+    A model dir takes the place of `topology`, and adds its transitions, its context tree and its frame shift.
     """
     lang = Lang.load(lang_dir)
     hmms, tree = choose_units(lang, lang_dir, topology, model)
@@ -105,4 +111,6 @@ def compile_graph(
     if tree:
         lg = Lg.unmapped(apply_context(lg.fst, tree))
     others = {"tokens": lang.tokens, "unknown_cost": cost, "sources": Sources(lg, g, Path(lang_dir))}
-    return Graph.from_hlg(expand_topology(lg.fst, hmms), hmms, outputs, lang.words, **others)
+    return Graph.from_hlg(
+        expand_topology(lg.fst, hmms), hmms, outputs, lang.words, **others, **model_facts(model, tree)
+    )

@@ -1,5 +1,6 @@
 """A decoding graph, and the folder that holds it."""
 
+import hashlib
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst, frozen
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.views import array_view
+from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.labels import BEGINS, OUTPUT, TRANSITION
 from asr_fst.io.store import load_arrays, save_arrays
@@ -19,6 +21,12 @@ from asr_fst.jobs.outputs import whole_dir
 VERSION = 1
 GRAPH_FILE = "HLG.bin"
 SOURCES_FILE = "LG.bin"
+NO_TREE = "none"
+
+
+def tree_id(tree: ContextTree | None) -> str:
+    """Tells context trees apart. Their HMMs do not, since two trees with as many leaves have equal columns."""
+    return hashlib.sha256(tree.units.astype("<i4").tobytes()).hexdigest()[:16] if tree else NO_TREE
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,7 @@ class Graph:
     hlg: Fst | None = None  # the view as arrays, if it is stored that way
     sources: Sources | None = None
     frame_shift: float | None = None  # seconds, if the graph knows its model
+    tree: str | None = None  # the `tree_id` that it was built on; None if its file does not say
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transitions", frozen(self.transitions, TRANSITION))
@@ -87,6 +96,11 @@ class Graph:
         """Whether input labels say where words begin. If not, a word begins at its output label."""
         return bool((self.transitions["flags"] & BEGINS).any())
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The fields that graph dirs and blobs store as JSON."""
+        return {"unknown_cost": self.unknown_cost, "frame_shift": self.frame_shift, "tree": self.tree}
+
     def with_hmms(self, hmms: Hmms) -> "Graph":
         """The same graph with a model's transition costs."""
         if self.hmms is None:
@@ -107,8 +121,7 @@ class Graph:
         lg = self.sources.lg
         parts = lg.fst.to_arrays("lg") | self.sources.g.to_arrays("g") | {"after_word": lg.after_word, "root": lg.root}
         with whole_dir(path, GRAPH_FILE) as folder:
-            meta["unknown_cost"] = self.unknown_cost
-            save_arrays(folder / GRAPH_FILE, "graph", VERSION, meta, arrays | self.hlg.to_arrays("hlg"))
+            save_arrays(folder / GRAPH_FILE, "graph", VERSION, meta | self.facts, arrays | self.hlg.to_arrays("hlg"))
             save_arrays(folder / SOURCES_FILE, "token graph", VERSION, {}, parts)
             (folder / "lang").mkdir()
             for file in self.sources.lang_dir.iterdir():
@@ -133,7 +146,10 @@ class Graph:
                 sources = Sources(lg, Fst.from_arrays(parts, "g"), folder / "lang")
             words, tokens = (SymbolTable.from_array(arrays[name]) for name in ("words", "tokens"))
             others = {"tokens": tokens, "unknown_cost": meta["unknown_cost"], "sources": sources}
-            return cls.from_hlg(hlg, hmms, outputs, words, **others)
+            # Early graph dirs name no tree, but only one without a tree maps G's states to LG's.
+            tree = meta.get("tree", NO_TREE if sources and len(sources.lg.root) else None)
+            shift = float(meta["frame_shift"]) if meta.get("frame_shift") else None
+            return cls.from_hlg(hlg, hmms, outputs, words, frame_shift=shift, tree=tree, **others)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError):

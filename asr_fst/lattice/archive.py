@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -95,7 +96,7 @@ class Archive(Mapping[str, Lattice]):
     def __getitem__(self, name: str) -> Lattice:
         data = self.packed(name)
         try:
-            return _unpack_lattice(data)
+            return replace(_unpack_lattice(data), unknown_cost=self.unknown_cost)
         except (ValueError, TypeError) as error:
             raise InputError(f"the lattice of {name} is damaged ({error})", self.path) from None
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
+from asr_fst.io.ctm import ctm_line
 from asr_fst.io.store import stored_json
 from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
 from asr_fst.lang.reserved import some
@@ -20,13 +21,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 INFO = "decode.json"
-
-
-def ctm_lines(name: str, hypothesis: Hypothesis, frame_shift: float) -> Iterator[str]:
-    """`utterance channel start duration word`, and the confidence if there is one."""
-    for index, (word, start, end) in enumerate(zip(hypothesis.words, hypothesis.starts, hypothesis.ends, strict=True)):
-        confidence = f" {hypothesis.confidences[index]:.3f}" if hypothesis.confidences else ""
-        yield f"{name} 1 {start * frame_shift:.3f} {(end - start) * frame_shift:.3f} {word}{confidence}\n"
 
 
 def read_info(folder: str | Path) -> dict[str, Any]:
@@ -47,7 +41,7 @@ class DecodeWriter:
 
     def add(self, name: str, hypothesis: Hypothesis, packed_lattice: bytes = b"") -> None:
         self.text.write(" ".join((name, *hypothesis.words)) + "\n")
-        self.ctm.writelines(ctm_lines(name, hypothesis, self.info["frame_shift"]))
+        self.ctm.writelines(ctm_line(name, *word) for word in hypothesis.timed(self.info["frame_shift"]))
         if not hypothesis.complete:
             self.info["incomplete"].append(name)
         if self.archive:

@@ -2,6 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+
+class Word(NamedTuple):
+    """Times are seconds from the start of the recording."""
+
+    word: str
+    start: float
+    end: float
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -18,3 +29,8 @@ class Hypothesis:
     @property
     def text(self) -> str:
         return " ".join(self.words)
+
+    def timed(self, frame_shift: float) -> list[Word]:
+        """The words with their times in seconds."""
+        rows = zip_longest(self.words, self.starts, self.ends, self.confidences or ())
+        return [Word(word, start * frame_shift, end * frame_shift, share) for word, start, end, share in rows]

@@ -31,6 +31,7 @@ class Lattice:
     lm_weight: float
     word_penalty: float
     complete: bool  # False if the search reached no final state
+    unknown_cost: float | None = None  # the graph's, if its vocabulary is open
 
     @classmethod
     def from_columns(
@@ -75,7 +76,7 @@ class Lattice:
             return self
         arcs = self.fst.arcs.copy()
         arcs["cost"] = path_costs(self.fst.attrs, arcs, lm_weight, penalty)
-        return Lattice(replace(self.fst, arcs=arcs), lm_weight, penalty, self.complete)
+        return replace(self, fst=replace(self.fst, arcs=arcs), lm_weight=lm_weight, word_penalty=penalty)
 
     def best(self) -> Hypothesis:
         return self._hypothesis(self.fst, best_arcs(self.fst))

@@ -1,5 +1,6 @@
 """Whole-lattice rescoring: replaces a lattice's LM costs with those of another LM, following backoff exactly."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -141,4 +142,4 @@ class Rescorer:
         arcs["cost"], final[-1] = path_costs(attrs, arcs, lattice.lm_weight, lattice.word_penalty), 0
         rescored = Fst(offsets[: states + 1], arcs, final, attrs, fst.isymbols, fst.osymbols)
         rescored = rescored if self._lm.rarest < np.inf else connect(rescored)
-        return Lattice(rescored, lattice.lm_weight, lattice.word_penalty, lattice.complete)
+        return replace(lattice, fst=rescored)

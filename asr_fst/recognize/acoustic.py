@@ -31,10 +31,14 @@ class AcousticModel(Protocol):
         """Frames x columns of log-probabilities, from one channel of float32 samples in [-1, 1]."""
 
 
+def is_export(folder: Path) -> bool:
+    return (folder / MODEL_FILE).exists() and any(folder.glob("*.onnx")) and not (folder / "weights.pt").exists()
+
+
 def load_acoustic_model(name: str | Path) -> AcousticModel:
     """A model dir, an export folder (run by onnxruntime), or a Hugging Face CTC model by name or folder."""
     folder = Path(name)
-    if (folder / MODEL_FILE).exists() and any(folder.glob("*.onnx")) and not (folder / "weights.pt").exists():
+    if is_export(folder):
         from asr_fst.recognize.onnx import OnnxModel
 
         return OnnxModel.load(folder)

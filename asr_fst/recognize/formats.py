@@ -4,16 +4,21 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from asr_fst.io.ctm import ctm_line
+from asr_fst.lattice.hypothesis import Word
+
 _CUE_CHARACTERS, _CUE_SECONDS, _CUE_GAP = 42, 6.0, 0.7
 
 
-class Word(NamedTuple):
-    """Times are seconds from the start of the recording."""
+class Source(NamedTuple):
+    """A recording, or one channel of it, counted from 0."""
 
-    word: str
-    start: float
-    end: float
-    confidence: float | None = None
+    recording: str
+    channel: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.recording if self.channel is None else f"{self.recording}-{self.channel + 1}"
 
 
 Pieces = Iterable[list[Word]]
@@ -23,29 +28,27 @@ def _text(words: list[Word]) -> str:
     return " ".join(word.word for word in words)
 
 
-def as_text(name: str, pieces: Pieces) -> Iterator[str]:
+def as_text(source: Source, pieces: Pieces) -> Iterator[str]:
     """One line of a Kaldi text file."""
-    yield name
+    yield source.name
     yield from (" " + _text(words) for words in pieces)
     yield "\n"
 
 
-def as_lines(name: str, pieces: Pieces) -> Iterator[str]:
+def as_lines(source: Source, pieces: Pieces) -> Iterator[str]:
     """A line for each piece, and no name."""
     return (_text(words) + "\n" for words in pieces)
 
 
-def as_ctm(name: str, pieces: Pieces) -> Iterator[str]:
-    for words in pieces:
-        for word, start, end, confidence in words:
-            yield f"{name} 1 {start:.3f} {end - start:.3f} {word}" + (
-                "\n" if confidence is None else f" {confidence:.3f}\n"
-            )
+def as_ctm(source: Source, pieces: Pieces) -> Iterator[str]:
+    """The channel has a field of its own, so it is not in the name."""
+    channel = (source.channel or 0) + 1
+    return ("".join(ctm_line(source.recording, *word, channel) for word in words) for words in pieces)
 
 
-def as_json(name: str, pieces: Pieces) -> Iterator[str]:
+def as_json(source: Source, pieces: Pieces) -> Iterator[str]:
     """One object on one line. Its text comes last, so only that is held in memory."""
-    yield f'{{"id": {json.dumps(name, ensure_ascii=False)}, "words": ['
+    yield f'{{"id": {json.dumps(source.name, ensure_ascii=False)}, "words": ['
     texts: list[str] = []
     for words in pieces:
         yield ", " * bool(texts) + json.dumps([word._asdict() for word in words], ensure_ascii=False)[1:-1]
@@ -53,12 +56,12 @@ def as_json(name: str, pieces: Pieces) -> Iterator[str]:
     yield f'], "text": {json.dumps(" ".join(texts), ensure_ascii=False)}}}\n'
 
 
-def as_json_lines(name: str, pieces: Pieces) -> Iterator[str]:
+def as_json_lines(source: Source, pieces: Pieces) -> Iterator[str]:
     """An object for each piece."""
-    return ("".join(as_json(name, [words])) for words in pieces)
+    return ("".join(as_json(source, [words])) for words in pieces)
 
 
-def as_srt(name: str, pieces: Pieces) -> Iterator[str]:
+def as_srt(source: Source, pieces: Pieces) -> Iterator[str]:
     for number, cue in enumerate((cue for words in pieces for cue in _cues(words)), 1):
         yield f"{number}\n{_clock(cue[0].start)} --> {_clock(cue[-1].end)}\n{_text(cue)}\n\n"
 
@@ -79,6 +82,6 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02},{milliseconds % 1000:03}"
 
 
-# Each takes a recording's name and its pieces, none of them empty.
+# Each takes a source and its pieces, none of them empty.
 FILE_FORMATS = {"text": as_text, "ctm": as_ctm, "json": as_json, "srt": as_srt}
 LIVE_FORMATS = FILE_FORMATS | {"text": as_lines, "json": as_json_lines}

@@ -1,6 +1,7 @@
 """Cuts endless audio into utterances where it is quiet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,17 @@ _QUIET_SHARE = 0.35  # of the way from the quietest step to the loudest
 _LEAD_IN = 2.0  # seconds of steady sound that are kept before speech
 
 
-def _hops(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    rest = np.empty(0, np.float32)
-    for block in blocks:
-        rest = np.concatenate([rest, block])
-        while len(rest) >= size:
-            yield rest[:size]
-            rest = rest[size:]
-    if len(rest):
-        yield rest
+class Piece(NamedTuple):
+    start: float  # seconds
+    values: np.ndarray  # samples, or frames of features
+
+
+def sample_power(samples: np.ndarray) -> float:
+    return float(samples.var(dtype=np.float64))
+
+
+def fbank_power(frames: np.ndarray) -> float:
+    return float(np.exp(frames, dtype=np.float64).mean())
 
 
 def _ends_in_pause(levels: list[float], hops: int) -> bool:
@@ -39,30 +42,59 @@ def _quietest(levels: list[float]) -> int:
     return len(power) + 1 - int(np.argmin(power[first:][::-1]))
 
 
-def split_at_pauses(
-    blocks: Iterable[np.ndarray], rate: int, longest: float = LONGEST, pause: float = 0.0
-) -> Iterator[tuple[float, np.ndarray]]:
-    """Pieces of at most `longest` seconds, each with its start time. The cuts do not depend on the blocks' sizes.
+class Splitter:
+    """Gives pieces of at most `longest` seconds. The cuts do not depend on the sizes of the blocks that go in.
 
     With `pause`, a piece also ends as soon as it has been quiet for that long, and steady noise is skipped.
+    Blocks hold `rate` samples or frames a second, and `power` measures some of those.
     """
-    size, quiet = round(_HOP * rate), max(1, round(pause / _HOP))
-    hops: list[np.ndarray] = []
-    levels: list[float] = []
-    done = 0
-    for hop in _hops(blocks, size):
+
+    def __init__(
+        self,
+        rate: float,
+        longest: float = LONGEST,
+        pause: float = 0.0,
+        power: Callable[[np.ndarray], float] = sample_power,
+    ) -> None:
+        self._rate, self._longest, self._pause, self._power = rate, longest, pause, power
+        self._size = round(_HOP * rate)
+        self._hops: list[np.ndarray] = []  # of the open piece
+        self._levels: list[float] = []  # of each hop, in decibels
+        self._rest = np.empty(0, np.float32)  # less than a hop
+        self._done = 0  # hops before the open piece
+
+    def push(self, block: np.ndarray) -> list[Piece]:
+        """The pieces that end in this block. It is not copied, so it must not change afterwards."""
+        values = np.concatenate([self._rest, block]) if len(self._rest) else block
+        whole = len(values) - len(values) % self._size
+        self._rest = values[whole:]
+        return [piece for at in range(0, whole, self._size) for piece in self._add(values[at : at + self._size])]
+
+    def finish(self) -> list[Piece]:
+        """The last pieces."""
+        pieces = list(self._add(self._rest)) if len(self._rest) else []
+        self._rest = self._rest[:0]
+        return pieces + self.open_piece()
+
+    def open_piece(self) -> list[Piece]:
+        """The piece that has not ended yet, if there is one."""
+        if not self._hops or (self._pause and _is_steady(self._levels)):
+            return []
+        return [self._piece([*self._hops, self._rest])]
+
+    def _piece(self, hops: list[np.ndarray]) -> Piece:
+        return Piece(self._done * self._size / self._rate, np.concatenate(hops))
+
+    def _add(self, hop: np.ndarray) -> Iterator[Piece]:
+        hops, levels, quiet = self._hops, self._levels, max(1, round(self._pause / _HOP))
         hops.append(hop)
-        levels.append(
-            10 * np.log10(hop.var(dtype=np.float64) + 1e-12) if len(hop) == size or not levels else levels[-1]
-        )
-        if pause and len(hops) > _LEAD_IN / _HOP and _is_steady(levels):
+        levels.append(10 * np.log10(self._power(hop) + 1e-12) if len(hop) == self._size or not levels else levels[-1])
+        if self._pause and len(hops) > _LEAD_IN / _HOP and _is_steady(levels):
             cut = 1
         else:
-            paused = pause and _ends_in_pause(levels, quiet)
-            cut = len(hops) - quiet // 2 if paused else _quietest(levels) if len(hops) > longest / _HOP else 0
+            paused = self._pause and _ends_in_pause(levels, quiet)
+            cut = len(hops) - quiet // 2 if paused else _quietest(levels) if len(hops) > self._longest / _HOP else 0
             if cut:
-                yield done * size / rate, np.concatenate(hops[:cut])
+                yield self._piece(hops[:cut])
         del hops[:cut], levels[:cut]
-        done += cut
-    if hops and not (pause and _is_steady(levels)):
-        yield done * size / rate, np.concatenate(hops)
+        self._done += cut

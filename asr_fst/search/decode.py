@@ -1,5 +1,6 @@
 """Decodes a set of utterances into a decode dir."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -14,8 +15,22 @@ from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import in_threads
 from asr_fst.lattice.decode_dir import write_decode_dir
 from asr_fst.lattice.hypothesis import Hypothesis
+from asr_fst.search.emissions import Emissions
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
+
+USUAL_FRAME_SHIFT = 0.02
+
+
+def choose_frame_shift(given: float | None, emissions: Emissions, graph: Graph, model: Path | None) -> float:
+    """The first that is known of the one given, the emissions' and the graph's, which is the `model`'s if any."""
+    if model and emissions.frame_shift not in (None, graph.frame_shift):
+        shifts = f"its frames are {emissions.frame_shift} s apart, and those of {model} {graph.frame_shift} s"
+        raise InputError(f"{shifts}, so another model made it", emissions.path)
+    if known := given or emissions.frame_shift or graph.frame_shift:
+        return known
+    logging.getLogger(__name__).warning("word times assume %g s a frame; --frame-shift sets that", USUAL_FRAME_SHIFT)
+    return USUAL_FRAME_SHIFT
 
 
 def decode_set(

@@ -1,27 +1,50 @@
-"""Reads emissions: a frames x columns array of log-probabilities for each utterance."""
+"""Files of emissions: a frames x columns array of log-probabilities for each utterance.
 
+An .npz file of ours states its frame shift as JSON in the zip comment, so `np.load` sees only utterances.
+"""
+
+import json
 import tokenize
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.io.store import ZIP_FAULTS
-from asr_fst.jobs.outputs import Kind
+from asr_fst.io.store import ZIP_FAULTS, check_version
+from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.textio import split_fields
 
+VERSION = 1
 EMISSIONS = Kind("a file of emissions", rb"PK\x03\x04.{26}[^\0]*?\.npy")
 
 
+def write_emissions(path: str | Path, utterances: Iterable[tuple[str, np.ndarray]], frame_shift: float) -> None:
+    """Writes an .npz file, holding one utterance in memory."""
+    with whole_file(path, EMISSIONS) as partial, zipfile.ZipFile(partial, "w") as archive:
+        archive.comment = json.dumps({"version": VERSION, "frame_shift": frame_shift}).encode()
+        for name, log_probs in utterances:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, log_probs)
+
+
 class Emissions(Mapping[str, np.ndarray]):
-    """An .npz file, a folder of them, or Kaldi matrices. An utterance is read when it is asked for."""
+    """An .npz file, a folder of them, or Kaldi matrices. An utterance is read when it is asked for.
+
+    `frame_shift` is the seconds from one frame to the next, or None if the files do not say.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        self.frame_shift: float | None = None
         self._homes: dict[str, Mapping[str, np.ndarray]] = {}
-        for file in sorted(self.path.rglob("[!.]*.npz")) if self.path.is_dir() else [self.path]:
+        for file in _archives(self.path) if self.path.is_dir() else [self.path]:
             home = _open(file)
+            shift = _frame_shift(home, file) or self.frame_shift
+            if self.frame_shift not in (None, shift):
+                raise InputError(f"its frames are {shift} s apart, and those of another file {self.frame_shift}", file)
+            self.frame_shift = shift
             for name in home:
                 if split_fields(name) != [name] or len(name.splitlines()) > 1:
                     raise InputError(f"the utterance id {name!r} is empty or has a space in it", file)
@@ -57,6 +80,27 @@ def as_log_probs(array: np.ndarray) -> np.ndarray:
             with np.errstate(divide="ignore"):
                 return np.log(values)
     return array
+
+
+def _archives(folder: Path) -> list[Path]:
+    """The .npz files below a folder. Hidden files and folders, such as receipts and backups, do not count."""
+    found = (path.relative_to(folder) for path in folder.rglob("*.npz"))
+    return sorted(folder / path for path in found if not any(part.startswith(".") for part in path.parts))
+
+
+def _frame_shift(home: Mapping[str, np.ndarray], path: Path) -> float | None:
+    comment = home.zip.comment if isinstance(home, np.lib.npyio.NpzFile) and home.zip else b""
+    if b'"frame_shift"' not in comment:
+        return None
+    try:
+        values = json.loads(comment)
+        version, shift = values["version"], float(values["frame_shift"])
+    except (ValueError, KeyError, TypeError):
+        version, shift = VERSION, 0.0
+    check_version(version, "emissions", VERSION, path)
+    if not 1e-6 <= shift <= 1e6:
+        raise InputError("the frame shift in its zip comment is damaged; run compute-emissions again", path)
+    return shift
 
 
 def _open(path: Path) -> Mapping[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """The one beam search: begin, step, end."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -120,7 +121,8 @@ class Search:
         cost = arcs["cost"] - settings.lm_weight * arcs["lm"] - settings.word_penalty * (arcs["word"] != 0)
         columns = {name: arcs[name] for name in ("src", "dst", "lm", "spelling", "start", "end")} | {"acoustic": cost}
         weights = settings.lm_weight, settings.word_penalty
-        return Lattice.from_columns(columns | {"word": labels}, names, trace.num_states, *weights, complete)
+        lattice = Lattice.from_columns(columns | {"word": labels}, names, trace.num_states, *weights, complete)
+        return replace(lattice, unknown_cost=self.graph.unknown_cost)
 
     def _checked(self, log_probs: np.ndarray) -> np.ndarray:
         array = np.asarray(log_probs)

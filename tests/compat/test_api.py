@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +113,33 @@ def test_settings_pick_the_graph_and_the_method(task, cli):
     assert [path.best().cost for path in paths] == pytest.approx([one.best().cost for one in Archive("out").values()])
     with pytest.raises(af.InputError, match="need `G_rescoring_arpa`"):
         af.get_decoding({"decoding_method": "whole-lattice-rescoring"}, af.GraphCompiler("lang"))
+
+
+def test_rescoring_keeps_the_graphs_cost_of_the_unknown_word(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("text").write_text("WE GO\nGO WE\n")
+    cli("prepare-lang", "--text", "text", "lang")
+    cli("train-lm", "text", "lm.arpa")
+    cli("compile-hlg", "lang", "lm.arpa", "graph", "--open-vocabulary", "--unknown-cost", 9)
+    lang = af.Lexicon("lang").lang
+    said = np.where(np.eye(lang.num_tokens)[lang.spell("WE") + lang.spell("EGO")], 0.0, -30.0)
+    np.savez("emissions.npz", u=said)
+    cli("decode", "graph", "emissions.npz", "out", "--lattices")
+    cli("rescore", "out", "lm.arpa", "rescored", "--lattices")
+    expected = Archive("rescored")["u"].best()
+    for lattices in (af.get_lattice([said], "graph"), [Archive("out")["u"].weighted(2).weighted(1)]):
+        (twice,) = af.rescore_with_whole_lattice(af.rescore_with_whole_lattice(lattices, "lm.arpa"), "lm.arpa")
+        assert (twice.best().text, twice.best().cost) == ("WE EGO", pytest.approx(expected.cost))
+
+
+def test_the_cache_builds_once_for_two_processes_and_mends_damage(task):
+    code = (
+        "import time; from asr_fst.graph.cache import cached_graph, Graph\n"
+        "def build(scratch): print('built'); time.sleep(1); return Graph.load('graph')\n"
+        "print(len(cached_graph(['key'], build, 'cache').words))"
+    )
+    words = str(len(af.Lexicon("lang").word_table))
+    for _ in range(2):
+        children = [subprocess.Popen([sys.executable, "-c", code], stdout=-1, text=True) for _ in range(2)]
+        assert sorted(child.communicate()[0].split() for child in children) == [[words], ["built", words]]
+        next(Path("cache").glob("*/HLG.bin")).write_bytes(b"damaged")

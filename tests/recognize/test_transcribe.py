@@ -12,46 +12,21 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
+from tones import TOKENS, ToneModel, pcm, speak
 
 from asr_fst.cli import main
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.recognize import acoustic
-from asr_fst.recognize.formats import Word, as_srt
+from asr_fst.lattice.hypothesis import Word
+from asr_fst.recognize import recognizer
+from asr_fst.recognize.formats import Source, as_srt
 from asr_fst.recognize.greedy import greedy_words
-from asr_fst.recognize.segments import split_at_pauses
-
-TOKENS = SymbolTable(["<blk>", "|", *"EGNOPUW"])
-
-
-class ToneModel:
-    """Hears token `t` in a tone of `200 t + 200` Hz, and the blank in quiet."""
-
-    tokens, sample_rate, frame_shift, folder = TOKENS, 8000, 0.02, None
-
-    def emissions(self, samples):
-        frames = samples[: len(samples) // 160 * 160].reshape(-1, 160)
-        strengths = np.abs(np.fft.rfft(frames))[:, 4 : 4 * len(TOKENS) + 1 : 4]
-        strengths[:, 0] = 4
-        return (strengths - np.logaddexp.reduce(strengths, 1, keepdims=True)).astype(np.float32)
-
-
-def speak(text, rate=8000):
-    """A tenth of a second for each letter and each word's end; a comma is a second of quiet."""
-    time = np.arange(rate // 10) / rate
-    tones = {token: 0.3 * np.sin(2 * np.pi * (200 * index + 200) * time) for token, index in TOKENS.ids.items()}
-    marks = "".join("_" * 10 if word == "," else f"{word}|_" for word in text.split())
-    clean = np.concatenate([tones.get(mark, 0 * time) for mark in marks])
-    return (clean + np.random.default_rng(0).normal(0, 1e-3, len(clean))).astype(np.float32)
-
-
-def pcm(samples):
-    return (samples * 32767).astype("<i2").tobytes()
+from asr_fst.recognize.segments import Splitter
 
 
 @pytest.fixture(autouse=True)
 def tones(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(acoustic, "load_acoustic_model", lambda name: ToneModel())
+    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda name: ToneModel())
     soundfile.write("a.wav", speak("WE GO , UP"), 8000)
     Path("prose").write_text("We go up. Now we go!\n")
 
@@ -88,7 +63,7 @@ def test_formats(graph):
 
 def test_subtitles_are_short_and_count_hours():
     words = [Word("abcdefghi", 3599 + at / 2, 3599.4 + at / 2) for at in range(5)]
-    first, second = as_srt("a", [words])
+    first, second = as_srt(Source("a"), [words])
     assert first == "1\n00:59:59,000 --> 01:00:00,900\nabcdefghi abcdefghi abcdefghi abcdefghi\n\n"
     assert second == "2\n01:00:01,000 --> 01:00:01,400\nabcdefghi\n\n"
 
@@ -118,7 +93,14 @@ def test_long_audio_keeps_words_times_and_its_memory():
 @pytest.mark.parametrize("pause", [0, 0.5])
 def test_cuts_do_not_depend_on_blocks(pause):
     samples = speak("WE GO , , , , UP NOW WE GO UP NOW WE GO UP NOW , GO")
-    whole, chopped = (list(split_at_pauses(np.array_split(samples, n), 8000, 3, pause)) for n in (1, 977))
+
+    def split(blocks):
+        splitter = Splitter(8000, 3, pause)
+        return [
+            piece for block in np.array_split(samples, blocks) for piece in splitter.push(block)
+        ] + splitter.finish()
+
+    whole, chopped = split(1), split(977)
     assert [(start, piece.tolist()) for start, piece in whole] == [(start, piece.tolist()) for start, piece in chopped]
     assert max(len(piece) for _, piece in whole) <= 3 * 8000
     assert all(np.array_equal(piece, samples[round(start * 8000) :][: len(piece)]) for start, piece in whole)
@@ -136,7 +118,7 @@ def test_standard_input_raw_and_with_a_header():
 
 def test_live_words_come_before_the_stream_ends_and_ctrl_c_keeps_the_last():
     code = (
-        "from recognize.test_transcribe import *; acoustic.load_acoustic_model = lambda name: ToneModel();"
+        "from recognize.test_transcribe import *; recognizer.load_acoustic_model = lambda name: ToneModel();"
         "signal.signal(signal.SIGINT, signal.default_int_handler); main(['transcribe', 'tones', '-', '--rate', '8000'])"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -176,7 +158,7 @@ def test_refusals(cli):
     cli("prepare-lang", "--lexicon", "lexicon", "lang")
     cli("compile-hlg", "lang", "graph")
     for args, message in [
-        (("a.wav", "prose", "-o", "out"), "prose: this cannot be read as audio"),
+        (("prose", "-o", "out"), "prose: this cannot be read as audio"),
         (("nan.wav",), "NaN"),
         (("a.wav", "nan.wav", "--format", "srt"), "give a folder"),
         (("a.wav", "-o", "a.wav"), "would replace this recording"),
@@ -197,3 +179,49 @@ def test_refusals(cli):
 def test_best_tokens_become_words(tokens, frames, words):
     table = SymbolTable(tokens.split())
     assert greedy_words(np.eye(len(table))[frames], table).words == words
+
+
+def attempt(*args):
+    result = CliRunner().invoke(main, ["transcribe", "tones", *args], catch_exceptions=False)
+    return result.exit_code, result.stdout, result.stderr
+
+
+def test_a_bad_file_does_not_lose_the_rest():
+    late = np.append(np.tile(speak("WE GO ,"), 40), np.nan)  # Its first pieces have words.
+    soundfile.write("late.wav", late, 8000, "FLOAT")
+    soundfile.write("z.wav", speak("NOW"), 8000)
+    Path("folder").mkdir()
+    files = "a.wav", "late.wav", "missing.wav", "prose", "folder", "z.wav"
+    status, out, errors = attempt(*files)
+    assert (status, out) == (1, "a WE GO UP\nz NOW\n")
+    assert sorted(line.split(": ")[1] for line in errors.splitlines()) == sorted(files[1:-1])
+    assert attempt(*files, "-o", "all.txt")[0] == attempt(*files, "-o", "out/")[0] == 1
+    assert Path("all.txt").read_text() == out
+    assert {path.name: path.read_text() for path in Path("out").glob("*.txt")} == {
+        "a.txt": "a WE GO UP\n",
+        "z.txt": "z NOW\n",
+    }
+    assert attempt("late.wav", "-o", "all.txt")[0] == 1 and Path("all.txt").read_text() == out
+
+
+def test_references_are_refused_before_any_work_and_own_output_is_not(monkeypatch):
+    soundfile.write("b.wav", speak("NOW"), 8000)
+    for _ in range(2):
+        transcribe("a.wav", "b.wav", "-o", "out/")
+    assert Path("out/b.txt").read_text() == "b NOW\n"
+    Path("b.txt").write_text("my own words\n")
+    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda name: pytest.fail("the model was loaded"))
+    status, _, errors = attempt("a.wav", "b.wav", "-o", "./")
+    assert status == 1 and "b.txt: this exists" in errors
+    assert Path("b.txt").read_text() == "my own words\n" and not Path("a.txt").exists()
+
+
+def test_each_channel_of_a_call_has_its_own_words():
+    call = np.stack([speak("WE GO , UP"), speak(", UP WE GO")], 1)
+    soundfile.write("call.wav", call, 8000)
+    assert transcribe("call.wav", "a.wav", "--channel", "each") == "call-1 WE GO UP\ncall-2 UP WE GO\na-1 WE GO UP\n"
+    assert transcribe("call.wav", "--channel", 2, "--format", "ctm").split()[:3] == ["call", "2", "1.000"]
+    transcribe("call.wav", "--channel", "each", "--format", "srt", "-o", "out/")
+    assert sorted(path.name for path in Path("out").glob("*.srt")) == ["call-1.srt", "call-2.srt"]
+    assert transcribe("-", "--rate", 8000, "--channels", 2, "--channel", 2, stdin=pcm(call)) == "UP WE GO\n"
+    assert attempt("a.wav", "--channel", "0")[0] == 2
