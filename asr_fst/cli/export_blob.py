@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.option(
     "--frame-shift", type=click.FloatRange(1e-6, 1000), help="Seconds a frame.  [default: the model's, or the graph's]"
 )
+@click.option("--emissions", type=INPUT, help="Emissions of another tool's model, whose frame shift goes in.")
 @click.option(
     "--cost-bits",
     type=click.IntRange(3, 32),
@@ -41,6 +42,7 @@ def command(
     layout: str | None,
     model: Path | None,
     frame_shift: float | None,
+    emissions: Path | None,
     cost_bits: int | None,
     runtime: bool,
     lm: Path | None,
@@ -58,9 +60,11 @@ def command(
     from asr_fst.blob.write import write_blob, write_factored, write_runtime
     from asr_fst.graph.speller import UNKNOWN_COST
     from asr_fst.jobs.outputs import check_file, refuse_overwriting
+    from asr_fst.search.emissions import Emissions
 
     refuse_overwriting(out, graph, *filter(None, [lm]))
     check_file(out, BLOB)
+    frame_shift = frame_shift or (Emissions(emissions).frame_shift if emissions else None)
     if unknown_cost is not None and not open_vocabulary:
         raise click.UsageError("--unknown-cost needs --open-vocabulary")
     if is_lang_dir(graph) or (lm and (graph / "lexicon.txt").exists()):

@@ -64,3 +64,13 @@ def test_speakers_alignments_and_comparison(tmp_path, monkeypatch, cli):
     assert perfect["interval"] == [0, 16.11] and perfect["comparison"]["p_value"] == 1
     Path("plain").write_text("the café\n")
     assert "no line starts with an utterance id" in cli("score", "ref", "plain", fails=True)
+
+
+@pytest.mark.parametrize("hypotheses", [["a x"], ["a b"], ["a x", "a b", "x x"], ["a x"] * 20])
+def test_no_interval_is_given_that_cannot_be_known(hypotheses, cli, tmp_path):
+    (tmp_path / "ref").write_text("".join(f"u{index} a b\n" for index in range(len(hypotheses))))
+    (tmp_path / "hyp").write_text("".join(f"u{index} {words}\n" for index, words in enumerate(hypotheses)))
+    arguments = "score", tmp_path / "ref", tmp_path / "hyp", "--compare", tmp_path / "ref"
+    assert cli(*arguments).split("\n")[0].endswith("95% interval unknown")
+    results = json.loads(cli(*arguments, "--json"))
+    assert results["interval"] is None and results["comparison"]["interval"] is None

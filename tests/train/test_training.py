@@ -235,11 +235,36 @@ def test_tensorboard_holds_the_logs_values(corpus, cli, tmp_path, need):
     assert [event.value for event in events] == pytest.approx([row["dev_loss"] for row in log_of(tmp_path)])
 
 
-def test_two_processes_train_one_model(corpus, cli, tmp_path):
+MORTAL = """
+import os
+from asr_fst.cli import run
+from asr_fst.train.trainer import Trainer
+step = Trainer._step
+def mortal(trainer, *arguments):
+    step(trainer, *arguments)
+    if (trainer.progress.epoch, trainer.progress.step) == (12, 1):
+        os._exit(1)
+Trainer._step = mortal
+run()
+"""
+
+
+def test_two_processes_train_one_model_and_resume_exactly(corpus, cli, tmp_path):
     options = f"--epochs 24 {PLAIN} --anchor 0.02 --transitions learned --context biphone --leaves 6 --leaf-count 5"
-    command = full_command(["-m", "asr_fst", *corpus.arguments(tmp_path, options)], Resources(processes=2))
-    done = subprocess.run(command, capture_output=True, text=True)
+
+    def run(folder, *program):
+        arguments = corpus.arguments(folder, f"{options} --checkpoint-seconds 0")
+        return subprocess.run(
+            full_command([*program, *arguments], Resources(processes=2)), capture_output=True, text=True
+        )
+
+    (mortal := tmp_path / "mortal.py").write_text(MORTAL)
+    broken, tmp_path = tmp_path / "broken", tmp_path / "whole"
+    done = run(tmp_path, "-m", "asr_fst")
     assert done.returncode == 0 and done.stderr.count("in 2 process(es)") == 1, done.stderr
+    assert run(broken, mortal).returncode
+    assert "resuming after 12 epochs and 1 steps" in run(broken, "-m", "asr_fst").stderr
+    assert same_model(broken, tmp_path)
     rows = log_of(tmp_path)
     assert len(rows) == 24 and rows[-1]["dev_loss"] < rows[0]["dev_loss"] / 3
     assert TrainedModel.load(tmp_path).info.hmms.num_units == 7
