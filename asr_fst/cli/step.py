@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from asr_fst.cli import find_command
+from asr_fst.cli._options import OUTPUT
 from asr_fst.recipe.interrupts import stop_with_parent
 from asr_fst.recipe.job import discard_outputs, run_job
 from asr_fst.recipe.layout import Place
@@ -38,7 +39,8 @@ def command(name: str, script: str | None, arguments: tuple[str, ...]) -> None:
         discard_outputs(work, name)
         return
     stop_with_parent()
-    if not (root() / script).is_file() or not (target := find_command(Path(script).stem.replace("_", "-"))):
+    called = Path(script).stem.replace("_", "-")
+    if not (root() / script).is_file() or not (target := find_command(called)):
         raise click.UsageError(f"{script} is no script of asr-fst; run other programs with `job`")
     words = list(_spelled_out(arguments, target))
     for index, word in enumerate(words):
@@ -52,6 +54,8 @@ def command(name: str, script: str | None, arguments: tuple[str, ...]) -> None:
             from asr_fst.data.download import fetch
 
             words[index] = str(fetch(word, Place.DOWNLOADS.at(work)))
-    called = Path(script).stem.replace("_", "-")
+    for parameter in target.params:  # The job checks its inputs itself, and knows which stage makes each.
+        parameter.type = OUTPUT if isinstance(parameter.type, click.Path) else parameter.type
     parsed = target.make_context(f"asr-fst {called}", words.copy()).params
-    run_job(*plan_step(name, called, [str(root() / script), *words], parsed, work, settings))
+    arguments_in_order = {parameter.name or "": parsed[parameter.name or ""] for parameter in target.params}
+    run_job(*plan_step(name, called, [str(root() / script), *words], arguments_in_order, work, settings))

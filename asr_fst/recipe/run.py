@@ -123,8 +123,11 @@ class Run:
         shown = {
             name: option_name(name) + " " + (as_text(value) or '""') for name, value in asdict(self.settings).items()
         }
+        local = f"{Place.CORPUS_FILES.at(self.work)}/"
         head = _USAGE.format(stages=stages, recipes=" ".join(recipe_names()), recipe=self.recipe.name)
-        return head + list_settings("  {:30} {}", "\n{}", shown)
+        return head + list_settings(
+            "  {:30} {}", "\n{}", {name: text.replace(local, "corpus:") for name, text in shown.items()}
+        )
 
     def for_steps(self) -> str:
         return json.dumps([str(self.work), asdict(self.settings)])
