@@ -21,7 +21,7 @@ import click
 RUN = Path(__file__).resolve().parents[1] / "run.sh"
 STAGES = range(10)
 # These hold times of day, or how long something took.
-UNCOMPARED = {"log", "jobs", "tensorboard", "log.jsonl", "checkpoint.pt", "report.html", ".lock"}
+UNCOMPARED = {"log", "jobs", "tensorboard", "log.jsonl", "checkpoint.pt", "report.html", ".lock", ".asr-fst"}
 
 
 def run_stage(work: Path, stage: int, options: tuple[str, ...], kill_after: float | None = None) -> bool:

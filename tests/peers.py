@@ -1,10 +1,13 @@
 """What the tests against other tools share: their programs, and a small task to decode."""
 
+import importlib.util
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from toy import Toy
 
 from asr_fst.textio import read_transcripts
@@ -16,6 +19,14 @@ def program(need, *command, check=True):
     done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
     assert not (check and done.returncode), done.stderr
     return done
+
+
+def need_k2():
+    """k2, for a whole file of tests. Without it they are skipped, or fail where every test must run."""
+    if not importlib.util.find_spec("_k2") and not os.environ.get("ASR_FST_TEST_ALL"):
+        pytest.skip("needs k2", allow_module_level=True)
+    importlib.import_module("k2.fsa")  # `k2` alone would find the folder of those tests
+    return importlib.import_module("k2")
 
 
 def toy_task(folder, cli, seed, topology="ctc", columns=5):

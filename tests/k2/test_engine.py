@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from peers import decoded, toy_task
+from peers import decoded, need_k2, toy_task
 
 import asr_fst as af
 from asr_fst.graph.batch import GraphBatch
@@ -14,8 +14,7 @@ from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.lattice.archive import Archive
 from asr_fst.loss.graph_loss import graph_loss, topology_denominator
 
-pytest.importorskip("k2.fsa")  # `k2` alone would find this folder
-k2 = pytest.importorskip("k2")
+k2 = need_k2()
 TASKS = [(0, "ctc", 5), (1, "ctc", 5), (3, "hmm2", 9)]
 WEIGHTS = ("--lm-weight", 0.6, "--word-penalty", 0.7)
 

@@ -1,13 +1,13 @@
-import importlib.util
 import math
 
-import pytest
 import torch
+from peers import need_k2
 
 from asr_fst.lang.lang import Lang
 
+need_k2()
 
-@pytest.mark.skipif(not importlib.util.find_spec("_k2"), reason="needs k2")
+
 def test_k2_reads_and_composes_l(cli, tmp_path):
     import k2
 

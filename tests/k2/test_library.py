@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from peers import need_k2
 from random_graphs import language, random_fst
 
 import asr_fst as af
 
-pytest.importorskip("k2.fsa")  # `k2` alone would find this folder
-k2 = pytest.importorskip("k2")
+k2 = need_k2()
 SEEDS = range(25)
 
 

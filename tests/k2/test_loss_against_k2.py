@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from peers import need_k2
 
 from asr_fst import ctc_loss
 
-pytest.importorskip("k2.fsa")  # `k2` alone would find this folder
-k2 = pytest.importorskip("k2")
+k2 = need_k2()
 
 
 def test_loss_and_gradient_match_k2():
