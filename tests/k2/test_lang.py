@@ -1,5 +1,6 @@
 import math
 
+import pytest
 import torch
 from peers import need_k2
 

@@ -2,8 +2,13 @@
 
 import importlib.util
 import json
+import os
+import re
 import subprocess
+import sys
+import time
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -328,3 +333,30 @@ def test_textgrids_cover_their_time_and_keep_text_as_text():
     assert [line for line in lines if line.startswith("text")] == [f'text = "{t}"' for t in ("", 'say ""x""', "b", "")]
     assert [line for line in lines if line.startswith("xmax")][2:] == [f"xmax = {t}" for t in (0.1, 0.3, 0.4, 0.5)]
     assert textgrid_name("../é%") == "..%2Fé%25.TextGrid"
+
+
+def test_the_manuals_torchrun_listens_only_on_loopback(corpus, tmp_path, need):
+    need(Path("/proc/net/tcp").exists(), "Linux")
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    launcher = re.search(r"```\n([^`]*torchrun[^`]*-m asr_fst) train", page)[1].replace("\\\n", "").split()
+    launcher[1:2] = sys.executable, "-m", "torch.distributed.run"
+    command, addresses = ["env", *launcher, *corpus.arguments(tmp_path, "--epochs 4")], set()
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as torchrun:
+        while torchrun.poll() is None:
+            addresses |= listening_addresses(torchrun.pid)
+            time.sleep(0.05)
+    assert torchrun.returncode == 0 and addresses == {"0100007F"}  # 127.0.0.1, where the processes talk
+
+
+def listening_addresses(pid):
+    """Those of a process and its descendants, as /proc writes them."""
+    try:
+        sockets = {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+        children = [
+            child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
+        ]
+    except OSError:  # It has just ended, or closed a file.
+        return set()
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()[1:]]
+    own = {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
+    return own.union(*map(listening_addresses, children))
