@@ -83,7 +83,8 @@ def prepare_corpus(
     """The sets that a corpus comes with.
 
     A recipe's `script` defines `prepare(corpus, local)`, which returns sets by name and may write a lexicon and the
-    like into the folder `local`; and perhaps `download(folder)`, which returns the corpus's folder.
+    like into the folder `local`; and perhaps `download(folder)`, which returns the corpus's folder, and
+    `unpack(corpus, folder)`, which does so for a corpus that holds archives. Their `folder` is `downloads`.
     """
     recipe = runpy.run_path(str(script)) if script else {}
     if corpus is None and url:
@@ -92,6 +93,8 @@ def prepare_corpus(
         corpus = recipe["download"](downloads)
     if corpus is None:
         raise InputError("name the corpus with --corpus")
+    if "unpack" in recipe:
+        corpus = Path(recipe["unpack"](corpus, downloads))
     if "prepare" in recipe:
         sets: dict[str, DataDir] = recipe["prepare"](corpus, local)
         return sets

@@ -3,7 +3,6 @@
 import io
 import math
 import re
-import shutil
 import signal
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -76,9 +75,11 @@ def read_pcm(stream: Any, rate: int, channels: int, wanted: int, channel: int | 
         left = _PIPE_SECONDS * wanted
         signal.signal(signal.SIGINT, usual)
 
+    source = AudioBytes(stream, _STDIN, live=True)
+    source.peek(1)  # Until audio comes, there is nothing to finish.
     usual = signal.signal(signal.SIGINT, stop)
     try:
-        for block in _one_channel(_live(stream, rate, channels), wanted, channel, _STDIN):
+        for block in _one_channel(_live(source, rate, channels), wanted, channel, _STDIN):
             yield block
             if (left := left - len(block)) <= 0:
                 break
@@ -86,13 +87,11 @@ def read_pcm(stream: Any, rate: int, channels: int, wanted: int, channel: int | 
         signal.signal(signal.SIGINT, usual)
 
 
-def _live(stream: Any, rate: int, channels: int) -> Iterator[Block]:
-    source = AudioBytes(stream, _STDIN, live=True)
+def _live(source: AudioBytes, rate: int, channels: int) -> Iterator[Block]:
     head = source.peek(8)
     if head[4:] == b"ftyp" or head[:4] in (b"caff", b"wvpk"):  # FFmpeg needs the end of such a file first.
         with tempfile.TemporaryFile() as file:
-            file.write(source.read(len(head)))
-            shutil.copyfileobj(stream, file)
+            file.writelines(source.pieces(math.inf))
             yield from decode(AudioBytes(file, _STDIN))
     elif _MAGIC.match(head) or (re.match(rb"\xff[\xe2-\xfd]|\x0bw", head) and _decodes(source.peek(1 << 12))):
         yield from decode(source)

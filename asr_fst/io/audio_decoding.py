@@ -68,7 +68,7 @@ def decode(source: AudioBytes, start: int = 0, raw: WavHeader | None = None) -> 
                 raise InputError("the audio has samples that are NaN or infinite", source.name)
             yield block
     except (av.FFmpegError, OSError) as error:
-        cause = "it is damaged, or in no known format" if isinstance(error, ValueError) else error.strerror
+        cause = "it is damaged, or in no known format" if isinstance(error, ValueError) else str(error.strerror)
         raise InputError(f"this cannot be read as audio ({cause})", source.name) from None
 
 

@@ -1,16 +1,50 @@
 """AISHELL-1 (Bu, Du, Na, Wu and Zheng, 2017; OpenSLR 33), or a sample of it: text, lm_text.txt and wav/SPEAKER/."""
 
+import hashlib
 from pathlib import Path
 
-from lhotse.recipes.aishell import download_aishell, prepare_aishell
-from lhotse.utils import fastcopy
+from lhotse import SupervisionSegment
+from lhotse.recipes.aishell import text_normalize
 
-from asr_fst.data.builder import Builder
-from asr_fst.data.corpus import locate
+from asr_fst.data.archives import unpack as unpack_archive
+from asr_fst.data.builder import Builder, Leniency
+from asr_fst.data.corpus import SETS, locate
 from asr_fst.data.datadir import DataDir
+from asr_fst.data.download import download_archive
+from asr_fst.io.audio_files import audio_files
 from asr_fst.textio import read_lines, read_transcripts
 
-download = download_aishell
+URL = "https://www.openslr.org/resources/33/data_aishell.tgz#md5=2f494334227864a8a8fec932999db9d8"
+TRANSCRIPTS = "transcript/aishell_transcript_v0.8.txt"
+
+
+def download(folder: Path) -> Path:
+    by_lhotse = folder / "aishell" / "data_aishell"
+    return by_lhotse if (by_lhotse / ".completed").exists() else download_archive(URL, folder)
+
+
+def is_sample(corpus: Path) -> bool:
+    return any(corpus.glob("lm_text.txt")) or any(corpus.glob("*/lm_text.txt"))
+
+
+def unpack(corpus: Path, folder: Path) -> Path:
+    """The archive holds an archive for each speaker. They are unpacked in `folder`, beside links to the corpus."""
+    if is_sample(corpus):
+        return corpus
+    root = locate(corpus, TRANSCRIPTS).resolve()
+    unpacked = {path.name for path in root.glob("wav/*/*")}
+    packed = [path for path in sorted(root.glob("wav/[!.]*.tar.gz")) if path.name.split(".")[0] not in unpacked]
+    if not packed:
+        return root
+    whole = folder / f"aishell-{hashlib.sha256(bytes(root)).hexdigest()[:12]}"
+    (whole / "wav").mkdir(parents=True, exist_ok=True)
+    for link, original in (("transcript", "transcript"), ("wav/given", "wav")):
+        if not (whole / link).is_symlink():
+            (whole / link).symlink_to(root / original)
+    for archive in packed:
+        if not (speaker := whole / "wav" / archive.name.split(".")[0]).exists():
+            unpack_archive(archive, speaker)
+    return whole
 
 
 def characters(text: str) -> str:
@@ -18,10 +52,23 @@ def characters(text: str) -> str:
 
 
 def read_whole(root: Path) -> tuple[dict[str, DataDir], list[str]]:
-    sets = {
-        name: DataDir.of(part["recordings"], (fastcopy(s, text=characters(s.text)) for s in part["supervisions"]))
-        for name, part in prepare_aishell(root.resolve()).items()
-    }
+    """A file is SET/SPEAKER/UTTERANCE.wav. Some have no transcript."""
+    texts = read_transcripts(root / TRANSCRIPTS)
+    paths = {path.stem: path for path in audio_files(root / "wav") if path.stem in texts}
+    sets = {}
+    for name in SETS:
+        builder = Builder(Leniency(skip_bad=True))
+        for utterance, path in paths.items():
+            if path.parts[-3] == name:
+                with builder.at(root):
+                    builder.add_file(utterance, path)
+                    seconds, text = builder.recordings[utterance].duration, text_normalize("".join(texts[utterance]))
+                    builder.add_supervision(
+                        SupervisionSegment(
+                            utterance, utterance, 0.0, seconds, 0, characters(text), "Chinese", path.parent.name
+                        )
+                    )
+        sets[name] = builder.finish(root / "wav" / name)
     return sets, [s.text for s in sets["train"].supervisions]
 
 
@@ -35,10 +82,6 @@ def read_sample(root: Path) -> tuple[dict[str, DataDir], list[str]]:
 
 
 def prepare(corpus: Path, local: Path) -> dict[str, DataDir]:
-    if any(corpus.glob("lm_text.txt")) or any(corpus.glob("*/lm_text.txt")):
-        sets, sentences = read_sample(locate(corpus, "lm_text.txt"))
-    else:
-        landmark = "data_aishell/transcript"
-        sets, sentences = read_whole(locate(corpus.parent if corpus.name == "data_aishell" else corpus, landmark))
+    sets, sentences = read_sample(locate(corpus, "lm_text.txt")) if is_sample(corpus) else read_whole(corpus)
     (local / "lm_text.txt").write_text("".join(f"{sentence}\n" for sentence in sentences), encoding="utf-8")
     return sets

@@ -2,7 +2,7 @@
 # AN4: 50 minutes of spelled names, addresses and numbers. --lm corpus:flat.arpa uses the corpus's flat LM.
 # Settings that are not here have the defaults of ../template/config.sh; `./run.sh --help` lists them all.
 
-corpus_url=https://github.com/cmusphinx/an4/archive/refs/heads/master.tar.gz
+corpus_url=https://github.com/cmusphinx/an4/archive/b567d132f43304e70a2b2eca6077f22255311812.tar.gz
 lexicon=corpus:lexicon.txt
 big_lm_order=3
 topology=lr2

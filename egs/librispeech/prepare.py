@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from lhotse.recipes.librispeech import download_librispeech
-
 from asr_fst.data.datadir import DataDir
-from asr_fst.data.librispeech import read_part
+from asr_fst.data.librispeech import download_parts, read_part
 
 TRAINING = ("train-clean-100", "train-clean-360", "train-other-500")
 
 
 def download(folder: Path) -> Path:
-    return download_librispeech(folder, [*TRAINING, "dev-clean", "test-clean", "test-other"])
+    return download_parts(folder, *TRAINING, "dev-clean", "test-clean", "test-other")
 
 
 def prepare(corpus: Path, local: Path) -> dict[str, DataDir]:

@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from lhotse.recipes.librispeech import download_librispeech
-
 from asr_fst.data.datadir import DataDir
-from asr_fst.data.librispeech import read_part
+from asr_fst.data.librispeech import download_parts, read_part
 
 PARTS = {"dev": "dev-clean", "test": "test-other"}
 
 
 def download(folder: Path) -> Path:
-    return download_librispeech(folder, list(PARTS.values()))
+    return download_parts(folder, *PARTS.values())
 
 
 def prepare(corpus: Path, local: Path) -> dict[str, DataDir]:

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from lhotse.recipes.librispeech import download_librispeech
-
 from asr_fst.data.datadir import DataDir
-from asr_fst.data.librispeech import read_part
+from asr_fst.data.librispeech import download_parts, read_part
 
 
 def download(folder: Path) -> Path:
-    return download_librispeech(folder, "mini_librispeech")
+    return download_parts(folder, "train-clean-5", "dev-clean-2")
 
 
 def prepare(corpus: Path, local: Path) -> dict[str, DataDir]:
