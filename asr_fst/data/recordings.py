@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import soxr
 from lhotse import AudioSource, Recording, SupervisionSegment
 from lhotse.audio.utils import AudioLoadingError, DurationMismatchError, get_audio_duration_mismatch_tolerance
+from lhotse.augmentation import Resample
 from lhotse.serialization import open_best
 from lhotse.utils import compute_num_samples, fastcopy
 
@@ -116,6 +118,13 @@ class _OpenSource(AudioSource):
         return np.transpose(self.excerpts.read(compute_num_samples(offset, rate), count))
 
 
+class _Soxr(Resample):
+    """lhotse's own resampler needs torchaudio or SciPy."""
+
+    def __call__(self, samples: np.ndarray, *_: Any) -> np.ndarray:
+        return np.transpose(soxr.resample(samples.T, self.source_sampling_rate, self.target_sampling_rate))
+
+
 @contextmanager
 def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Recording]:
     """The same recording, with those sources open that hold any of `channels`."""
@@ -125,7 +134,8 @@ def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Record
         for source in (source for source in recording.sources if channels.intersection(source.channels)):
             excerpts = _Excerpts(stack.enter_context(_opened(source.type, source.source)), rate, len(source.channels))
             sources.append(_OpenSource(**vars(source), excerpts=excerpts))
-        yield fastcopy(recording, sources=sources)
+        transforms = [_Soxr(**vars(t)) if isinstance(t, Resample) else t for t in recording.transforms or []]
+        yield fastcopy(recording, sources=sources, transforms=transforms)
 
 
 def _load(recording: Recording, segment: SupervisionSegment) -> np.ndarray:
@@ -133,8 +143,8 @@ def _load(recording: Recording, segment: SupervisionSegment) -> np.ndarray:
         return recording.load_audio(segment.channel, segment.start, segment.duration)
     except (AudioLoadingError, DurationMismatchError):
         raise InputError("its length is not that of its manifest; make the data dir again") from None
-    except (AssertionError, ValueError, RuntimeError, OSError) as error:  # lhotse adds lines of its own to ours too.
-        raise InputError(str(error).strip().partition("\n")[0]) from None
+    except (AssertionError, ValueError, RuntimeError, OSError, ImportError) as error:
+        raise InputError(str(error).strip().partition("\n")[0]) from None  # lhotse adds lines of its own.
 
 
 def read_segments(

@@ -110,7 +110,7 @@ def test_recipes_read_their_corpora(shared_data, tmp_path, cli, recipe, name, ex
     assert expected in (sizes(tmp_path), sum(sizes(tmp_path)))
 
 
-def test_the_whole_aishell_is_read_through_lhotse(corpus, cli):
+def test_the_whole_aishell(corpus, cli):
     Path("data_aishell/transcript").mkdir(parents=True)
     for index, name in enumerate(("train", "dev", "test")):
         Path(f"data_aishell/wav/{name}/S{index}").mkdir(parents=True)
