@@ -75,6 +75,14 @@ def check_audio(recording: Recording) -> None:
             raise InputError(f"this differs from the manifest of {recording.id}: it has {cause}", source.source)
 
 
+def _uniform(audio: AudioBytes, start: int, rate: int, channels: int) -> Iterator[np.ndarray]:
+    """Blocks of samples x channels, all at this rate and with this many channels."""
+    for own_rate, own_channels, run in runs(decode(audio, start)):
+        if own_channels != channels:
+            run = (np.tile(block[:, None], channels) for block in mixed(run, own_rate, own_channels))
+        yield from resampled(run, own_rate, rate)
+
+
 class _Excerpts:
     """Reads stretches of a file, holding only the last. Unless it `seeks`, going back means decoding it again."""
 
@@ -86,14 +94,8 @@ class _Excerpts:
         self._restart(0)
 
     def _restart(self, start: int) -> None:
-        self.start, self.blocks = start, self._blocks(start)
+        self.start, self.blocks = start, _uniform(self.audio, start, self.rate, self.channels)
         self.held = np.empty((0, self.channels), np.float32)
-
-    def _blocks(self, start: int) -> Iterator[np.ndarray]:
-        for rate, channels, run in runs(decode(self.audio, start)):
-            if channels != self.channels:
-                run = (np.tile(block[:, None], self.channels) for block in mixed(run, rate, channels))
-            yield from resampled(run, rate, self.rate)
 
     def read(self, start: int, count: int | None) -> np.ndarray:
         """Samples x channels; with no `count`, to the end."""

@@ -15,7 +15,7 @@ import numpy as np
 import soxr
 
 from asr_fst.errors import InputError
-from asr_fst.io.audio_bytes import AudioBytes, WavHeader
+from asr_fst.io.audio_bytes import MAX_CHANNELS, AudioBytes, WavHeader
 from asr_fst.io.audio_decoding import Block, decode, resampled
 from asr_fst.io.channels import mixed
 
@@ -30,6 +30,8 @@ _MAGIC = re.compile(
 def to_mono(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
     """Samples, or channels x samples, as one channel at the wanted rate."""
     rows = np.atleast_2d(samples)
+    if len(rows) > MAX_CHANNELS:
+        raise InputError(f"the array has the shape {rows.shape}; it must be samples, or channels x samples")
     mono = np.concatenate([np.empty(0, np.float32), *mixed([rows.T], rate, len(rows))], dtype=np.float32)
     return mono if rate == wanted else soxr.resample(mono, rate, wanted)
 

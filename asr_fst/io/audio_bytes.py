@@ -19,6 +19,8 @@ from asr_fst.errors import InputError
 
 log = logging.getLogger(__name__)
 
+RATES = (1000, 768_000)
+MAX_CHANNELS = 256
 _PIECE = 1 << 17  # bytes
 _LONGEST_HEADER = 1 << 26
 _TAGS = (b"LIST", b"RIFF", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
@@ -91,6 +93,13 @@ class AudioInfo(NamedTuple):
     samples: int
 
 
+def check_format(rate: int, channels: int, name: str | Path) -> None:
+    if not RATES[0] <= rate <= RATES[1]:
+        raise InputError(f"the sample rate is {rate} Hz; it must be from {RATES[0]:,} to {RATES[1]:,}", name)
+    if channels > MAX_CHANNELS:
+        raise InputError(f"there are {channels:,} channels; at most {MAX_CHANNELS} can be read", name)
+
+
 class WavHeader(NamedTuple):
     codec: str  # empty if the samples are compressed
     rate: int
@@ -121,6 +130,7 @@ def peek_wav_header(source: AudioBytes) -> WavHeader | None:
         size = int.from_bytes(head[chunks[b"ds64"] + 8 :][:8], "little")
     if not channels:
         return None
+    check_format(rate, channels, source.name)
     width = math.ceil(bits / 8)
     codec = _PCM_CODECS.get((tag, width), "").replace("le", ending)
     header = WavHeader(codec, rate, channels, channels * width, at, size)
@@ -234,6 +244,7 @@ def _stated_flac_info(source: AudioBytes, size: int) -> AudioInfo | None:
         return None
     block, longest_frame, packed = (int.from_bytes(head[a:b], "big") for a, b in ((10, 12), (15, 18), (18, 26)))
     rate, channels, samples = packed >> 44, (packed >> 41) % 8 + 1, packed % (1 << 36)
+    check_format(rate, channels, source.name)
     if not (block and 0 < samples < block << 20):
         return None
     at, is_last = 4, False

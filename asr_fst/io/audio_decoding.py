@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 import soxr
+from av.audio.plane import AudioPlane
 
 from asr_fst.errors import InputError
 from asr_fst.io.audio_bytes import (
+    RATES,
     AudioBytes,
     WavHeader,
+    check_format,
     check_mp3_size,
     flac_position,
     ogg_link,
@@ -23,7 +26,6 @@ from asr_fst.io.audio_bytes import (
 )
 from asr_fst.io.audio_files import AUDIO_SUFFIXES
 
-RATES = (1000, 768_000)
 # FFmpeg is handed bytes, never a name, and may open nothing itself. Its playlists and scripts are not among these.
 _OPTIONS = {
     "protocol_whitelist": "none",
@@ -31,6 +33,7 @@ _OPTIONS = {
     "mpeg,mpegts,mxf,nistsphere,ogg,pvf,rm,sds,shn,sox,tta,voc,w64,wav,wv,wve",
 }
 _LIVE_OPTIONS = {"analyzeduration": "100000"}  # microseconds that FFmpeg may read ahead to learn what a stream holds
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 _SLACK = 0.1  # seconds by which a lossy codec's times may be off
 _LONGEST_GAP = 30  # seconds; a longer jump in time is a new clock, not missing audio
@@ -61,9 +64,7 @@ def decode(source: AudioBytes, start: int = 0, raw: WavHeader | None = None) -> 
     source.rewind()
     try:
         for block in _pcm(source, raw, 0) if raw else _parts(source, start):
-            if not RATES[0] <= block.rate <= RATES[1]:
-                cause = f"the sample rate is {block.rate} Hz; it must be from {RATES[0]:,} to {RATES[1]:,}"
-                raise InputError(cause, source.name)
+            check_format(block.rate, block.samples.shape[1], source.name)
             if not np.isfinite(block.samples).all():
                 raise InputError("the audio has samples that are NaN or infinite", source.name)
             yield block
@@ -96,8 +97,11 @@ def _parts(source: AudioBytes, start: int) -> Iterator[Block]:
 
 
 def _samples(frame: av.AudioFrame) -> np.ndarray:
-    array = frame.to_ndarray()
-    array = array.T if frame.format.is_planar else array.reshape(-1, frame.layout.nb_channels)
+    # Before version 18, PyAV's `to_ndarray` crashes on eight planes.
+    channels, dtype = frame.layout.nb_channels, _SAMPLE_TYPES[frame.format.packed.name]
+    planes: list[Any] = [AudioPlane(frame, index) for index in range(channels if frame.format.is_planar else 1)]
+    count = frame.samples * channels // len(planes)
+    array = np.array([np.frombuffer(plane, dtype, count) for plane in planes]).T.reshape(-1, channels)
     samples = array.astype(np.float32, copy=False)
     if array.dtype.kind == "u":
         samples -= 128

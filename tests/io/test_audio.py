@@ -11,6 +11,7 @@ import pytest
 import soundfile
 from sounds import RATE, encoded, likeness, noise, saved, sweep, written
 
+from asr_fst.data.recordings import describe
 from asr_fst.errors import InputError
 from asr_fst.io.audio import count_channels, read_audio_file, read_pcm
 
@@ -174,6 +175,7 @@ def test_what_is_not_audio():
         (written(SOUND)[:30], "cannot be read as audio"),
         (encoded(None, "mp4", None, video=True), "no audio stream"),
         (written(SOUND * np.nan, "WAV", "FLOAT"), "NaN"),
+        (written(noise(9, 300)), "300 channels"),
         (written(SOUND, rate=50), "the sample rate is 50 Hz"),
     ]:
         with pytest.raises(InputError, match=f"x.mp3: .*{message}"):
@@ -202,7 +204,7 @@ def test_damaged_files_are_read_or_refused():
             content = bytearray(clean[: rng.choice([len(clean), rng.integers(1, len(clean))])])
             for at in rng.integers(min(len(content), rng.choice([60, 10_000])), size=2):
                 content[at] = rng.choice([0, 255, rng.integers(256)])
-            for read in (by_name, piped):
+            for read in (by_name, piped, lambda _: describe("name", "file", "sound").duration):
                 try:
                     assert np.isfinite(read(content)).all()
                 except InputError:

@@ -49,5 +49,7 @@ def test_wiring_that_changes_is_followed_whatever_the_blocks():
     assert all(likeness(part[RATE:], tone[RATE:]) > 0.999 for part in np.split(results[0], 3))
 
 
-def test_no_samples():
+def test_no_samples_and_an_array_on_its_side():
+    with pytest.raises(ValueError, match="channels x samples"):
+        to_mono(np.zeros((RATE, 2)), RATE, RATE)
     assert to_mono(np.zeros((2, 0)), 8000, RATE).shape == (0,)
