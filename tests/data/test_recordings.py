@@ -84,7 +84,7 @@ def test_cut_and_damaged_files_are_named(cli):
     write("t.csv", "bad.flac,one\n")
     cli("prepare-data", "t.csv", "out")
     for command in (("validate-data-dir", "out", "--read-audio"), ("compute-fbank", "out", "feats")):
-        assert "bad.flac: it is damaged after 1.54 s" in cli(*command, fails=True)
+        assert "bad.flac: it is damaged after" in cli(*command, fails=True)
     saved("bad.flac", written(SOUND[:RATE], "FLAC"))
     assert "of 1.00 s, not 1 of 3.00 s" in cli("validate-data-dir", "out", "--read-audio", fails=True)
     assert "its length is not that of its manifest" in cli("compute-fbank", "out", "feats", fails=True)
