@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import soxr
 from lhotse import AudioSource, Recording, SupervisionSegment
 from lhotse.audio.utils import AudioLoadingError, DurationMismatchError, get_audio_duration_mismatch_tolerance
+from lhotse.augmentation import Resample
 from lhotse.serialization import open_best
 from lhotse.utils import compute_num_samples, fastcopy
 
@@ -73,6 +75,14 @@ def check_audio(recording: Recording) -> None:
             raise InputError(f"this differs from the manifest of {recording.id}: it has {cause}", source.source)
 
 
+def _uniform(audio: AudioBytes, start: int, rate: int, channels: int) -> Iterator[np.ndarray]:
+    """Blocks of samples x channels, all at this rate and with this many channels."""
+    for own_rate, own_channels, run in runs(decode(audio, start)):
+        if own_channels != channels:
+            run = (np.tile(block[:, None], channels) for block in mixed(run, own_rate, own_channels))
+        yield from resampled(run, own_rate, rate)
+
+
 class _Excerpts:
     """Reads stretches of a file, holding only the last. Unless it `seeks`, going back means decoding it again."""
 
@@ -84,14 +94,8 @@ class _Excerpts:
         self._restart(0)
 
     def _restart(self, start: int) -> None:
-        self.start, self.blocks = start, self._blocks(start)
+        self.start, self.blocks = start, _uniform(self.audio, start, self.rate, self.channels)
         self.held = np.empty((0, self.channels), np.float32)
-
-    def _blocks(self, start: int) -> Iterator[np.ndarray]:
-        for rate, channels, run in runs(decode(self.audio, start)):
-            if channels != self.channels:
-                run = (np.tile(block[:, None], self.channels) for block in mixed(run, rate, channels))
-            yield from resampled(run, rate, self.rate)
 
     def read(self, start: int, count: int | None) -> np.ndarray:
         """Samples x channels; with no `count`, to the end."""
@@ -116,6 +120,13 @@ class _OpenSource(AudioSource):
         return np.transpose(self.excerpts.read(compute_num_samples(offset, rate), count))
 
 
+class _Soxr(Resample):
+    """lhotse's own resampler needs torchaudio or SciPy."""
+
+    def __call__(self, samples: np.ndarray, *_: Any) -> np.ndarray:
+        return np.transpose(soxr.resample(samples.T, self.source_sampling_rate, self.target_sampling_rate))
+
+
 @contextmanager
 def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Recording]:
     """The same recording, with those sources open that hold any of `channels`."""
@@ -125,7 +136,8 @@ def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Record
         for source in (source for source in recording.sources if channels.intersection(source.channels)):
             excerpts = _Excerpts(stack.enter_context(_opened(source.type, source.source)), rate, len(source.channels))
             sources.append(_OpenSource(**vars(source), excerpts=excerpts))
-        yield fastcopy(recording, sources=sources)
+        transforms = [_Soxr(**vars(t)) if isinstance(t, Resample) else t for t in recording.transforms or []]
+        yield fastcopy(recording, sources=sources, transforms=transforms)
 
 
 def _load(recording: Recording, segment: SupervisionSegment) -> np.ndarray:
@@ -133,8 +145,8 @@ def _load(recording: Recording, segment: SupervisionSegment) -> np.ndarray:
         return recording.load_audio(segment.channel, segment.start, segment.duration)
     except (AudioLoadingError, DurationMismatchError):
         raise InputError("its length is not that of its manifest; make the data dir again") from None
-    except (AssertionError, ValueError, RuntimeError, OSError) as error:  # lhotse adds lines of its own to ours too.
-        raise InputError(str(error).strip().partition("\n")[0]) from None
+    except (AssertionError, ValueError, RuntimeError, OSError, ImportError) as error:
+        raise InputError(str(error).strip().partition("\n")[0]) from None  # lhotse adds lines of its own.
 
 
 def read_segments(

@@ -3,7 +3,6 @@
 import io
 import math
 import re
-import shutil
 import signal
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,7 +15,7 @@ import numpy as np
 import soxr
 
 from asr_fst.errors import InputError
-from asr_fst.io.audio_bytes import AudioBytes, WavHeader
+from asr_fst.io.audio_bytes import MAX_CHANNELS, AudioBytes, WavHeader
 from asr_fst.io.audio_decoding import Block, decode, resampled
 from asr_fst.io.channels import mixed
 
@@ -31,6 +30,8 @@ _MAGIC = re.compile(
 def to_mono(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
     """Samples, or channels x samples, as one channel at the wanted rate."""
     rows = np.atleast_2d(samples)
+    if len(rows) > MAX_CHANNELS:
+        raise InputError(f"the array has the shape {rows.shape}; it must be samples, or channels x samples")
     mono = np.concatenate([np.empty(0, np.float32), *mixed([rows.T], rate, len(rows))], dtype=np.float32)
     return mono if rate == wanted else soxr.resample(mono, rate, wanted)
 
@@ -76,9 +77,11 @@ def read_pcm(stream: Any, rate: int, channels: int, wanted: int, channel: int | 
         left = _PIPE_SECONDS * wanted
         signal.signal(signal.SIGINT, usual)
 
+    source = AudioBytes(stream, _STDIN, live=True)
+    source.peek(1)  # Until audio comes, there is nothing to finish.
     usual = signal.signal(signal.SIGINT, stop)
     try:
-        for block in _one_channel(_live(stream, rate, channels), wanted, channel, _STDIN):
+        for block in _one_channel(_live(source, rate, channels), wanted, channel, _STDIN):
             yield block
             if (left := left - len(block)) <= 0:
                 break
@@ -86,13 +89,11 @@ def read_pcm(stream: Any, rate: int, channels: int, wanted: int, channel: int | 
         signal.signal(signal.SIGINT, usual)
 
 
-def _live(stream: Any, rate: int, channels: int) -> Iterator[Block]:
-    source = AudioBytes(stream, _STDIN, live=True)
+def _live(source: AudioBytes, rate: int, channels: int) -> Iterator[Block]:
     head = source.peek(8)
     if head[4:] == b"ftyp" or head[:4] in (b"caff", b"wvpk"):  # FFmpeg needs the end of such a file first.
         with tempfile.TemporaryFile() as file:
-            file.write(source.read(len(head)))
-            shutil.copyfileobj(stream, file)
+            file.writelines(source.pieces(math.inf))
             yield from decode(AudioBytes(file, _STDIN))
     elif _MAGIC.match(head) or (re.match(rb"\xff[\xe2-\xfd]|\x0bw", head) and _decodes(source.peek(1 << 12))):
         yield from decode(source)
