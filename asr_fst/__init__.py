@@ -31,6 +31,16 @@ _NAMES = {
     "fst.symbols": "SymbolTable",
     "fst.text": "from_text to_text",
     "compat.ctc_loss": "ctc_loss",
+    "graph.graph": "Graph",
+    "lang.lang": "Lang",
+    "lattice.hypothesis": "Hypothesis Transcript Word",
+    "lattice.lattice": "Lattice",
+    "recognize.decoder": "Candidate Decoder",
+    "recognize.recognizer": "Recognizer",
+    "recognize.stream": "Stream",
+    "search.load": "load_graph",
+    "search.search": "Search",
+    "search.settings": "SearchSettings",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

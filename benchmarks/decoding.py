@@ -1,4 +1,4 @@
-"""Search and rescoring beside Kaldi, k2 and pyctcdecode; start-up, threads and growth. Run graphs.py first."""
+"""Search and rescoring beside Kaldi and k2; start-up, threads and growth. Run graphs.py first."""
 
 import argparse
 import json
@@ -49,10 +49,6 @@ def against_peers(args: argparse.Namespace) -> None:
             job = "k2_decode", args.work / "HLG.pt", bench_lang(args), emissions, beam, lattice_beam
             results["k2"] = worker(args.peer_python, *job)
         compare(f"Beam {beam}, " + (f"lattice beam {lattice_beam}" if lattice_beam else "one-best"), reference, results)
-    arpa, spelling = args.data / "3gram.arpa", args.work / "graph-open"
-    made(spelling, "compile-hlg", bench_lang(args), arpa, spelling, "--open-vocabulary")
-    peer = worker(args.peer_python, "pyctcdecode", args.data / "tokens.txt", arpa, emissions)
-    compare("Open vocabulary", reference, {"asr-fst, beam 10": ours(spelling, emissions, 10), "pyctcdecode": peer})
 
 
 def rescoring(args: argparse.Namespace) -> None:

@@ -55,17 +55,6 @@ def k2_decode(graph: str, lang: str, emissions: str, beam: str, lattice_beam: st
     return {"seconds": best_time(decode, 2), "text": text}
 
 
-def pyctcdecode(tokens: str, arpa: str, emissions: str) -> dict:
-    """With its default settings, and an open vocabulary."""
-    from pyctcdecode import build_ctcdecoder
-
-    names = SymbolTable.read(tokens).symbols
-    decoder = build_ctcdecoder(["", *(" " if name == "|" else name for name in names[1:])], arpa)
-    utterances, text = {name: array.astype(np.float32) for name, array in np.load(emissions).items()}, {}
-    seconds = best_time(lambda: text.update({name: decoder.decode(a).split() for name, a in utterances.items()}), 2)
-    return {"seconds": seconds, "text": text}
-
-
 def ours(graph: str, emissions: str, settings: str) -> dict:
     """The search alone, like the peers'. With lattices it also builds each one."""
     from asr_fst.search.load import load_graph

@@ -15,7 +15,7 @@ class ToneModel:
     def emissions(self, samples):
         frames = samples[: len(samples) // 160 * 160].reshape(-1, 160)
         strengths = np.abs(np.fft.rfft(frames))[:, 4 : 4 * len(TOKENS) + 1 : 4]
-        strengths[:, 0] = 4
+        strengths[:, 0] = 9
         return (strengths - np.logaddexp.reduce(strengths, 1, keepdims=True)).astype(np.float32)
 
 

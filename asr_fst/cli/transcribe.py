@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 def _channel(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
     if text is None or text == "each":
         return text
-    if not text.isdecimal() or not int(text):
-        raise click.BadParameter("expected a channel's number, from 1, or `each`")
-    return int(text) - 1
+    if not text.isdecimal():
+        raise click.BadParameter("expected a channel's number, from 0, or `each`")
+    return int(text)
 
 
 @click.command()
@@ -38,7 +38,7 @@ def _channel(ctx: click.Context, param: click.Parameter, text: str | None) -> in
     "--channel",
     metavar="N|each",
     callback=_channel,
-    help="Hear only this channel (from 1), or each by itself.  [default: their mix]",
+    help="Hear only this channel (from 0), or each by itself.  [default: their mix]",
 )
 @click.option("--rate", default=16000, help="Sample rate of raw PCM on standard input.")
 @click.option("--channels", type=click.IntRange(1, 256), default=1, help="Channels of raw PCM on standard input.")
@@ -69,7 +69,8 @@ def command(
     """Transcribe audio files of any length, rate and channel count.
 
     MODEL is a model dir, an export folder, or a Hugging Face CTC model by name or folder. AUDIO `-` is live
-    16-bit PCM on standard input, raw or with a WAV header. --lm-weight is 0.5 by default for a Hugging Face model.
+    16-bit PCM on standard input, raw or with a WAV header. The search options default to those in
+    an export folder's weights.json. For a Hugging Face model, --lm-weight is 0.5, or 0.15 with a small --lm-text.
     A file that cannot be read is named and left out, and the status is then 1.
 
     \b

@@ -1,4 +1,4 @@
-"""What a search gives for one utterance."""
+"""What recognition gives: a search's words with their frames, and words with their times."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,23 @@ class Word(NamedTuple):
     start: float
     end: float
     confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """The words of some audio. It is false if there are none."""
+
+    words: list[Word]
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.word for word in self.words)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __bool__(self) -> bool:
+        return bool(self.words)
 
 
 @dataclass(frozen=True)

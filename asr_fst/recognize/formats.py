@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from asr_fst.io.ctm import ctm_line
-from asr_fst.lattice.hypothesis import Word
+from asr_fst.lattice.hypothesis import Transcript, Word
 
 _CUE_CHARACTERS, _CUE_SECONDS, _CUE_GAP = 42, 6.0, 0.7
 
@@ -18,58 +18,54 @@ class Source(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.recording if self.channel is None else f"{self.recording}-{self.channel + 1}"
+        return self.recording if self.channel is None else f"{self.recording}-ch{self.channel}"
 
 
-Pieces = Iterable[list[Word]]
-
-
-def _text(words: list[Word]) -> str:
-    return " ".join(word.word for word in words)
+Pieces = Iterable[Transcript]
 
 
 def as_text(source: Source, pieces: Pieces) -> Iterator[str]:
     """One line of a Kaldi text file."""
     yield source.name
-    yield from (" " + _text(words) for words in pieces)
+    yield from (" " + piece.text for piece in pieces)
     yield "\n"
 
 
 def as_lines(source: Source, pieces: Pieces) -> Iterator[str]:
     """A line for each piece, and no name."""
-    return (_text(words) + "\n" for words in pieces)
+    return (piece.text + "\n" for piece in pieces)
 
 
 def as_ctm(source: Source, pieces: Pieces) -> Iterator[str]:
-    """The channel has a field of its own, so it is not in the name."""
+    """The channel has a field of its own, which counts from 1, so it is not in the name."""
     channel = (source.channel or 0) + 1
-    return ("".join(ctm_line(source.recording, *word, channel) for word in words) for words in pieces)
+    return ("".join(ctm_line(source.recording, *word, channel) for word in piece.words) for piece in pieces)
 
 
 def as_json(source: Source, pieces: Pieces) -> Iterator[str]:
     """One object on one line. Its text comes last, so only that is held in memory."""
     yield f'{{"id": {json.dumps(source.name, ensure_ascii=False)}, "words": ['
     texts: list[str] = []
-    for words in pieces:
-        yield ", " * bool(texts) + json.dumps([word._asdict() for word in words], ensure_ascii=False)[1:-1]
-        texts.append(_text(words))
+    for piece in pieces:
+        yield ", " * bool(texts) + json.dumps([word._asdict() for word in piece.words], ensure_ascii=False)[1:-1]
+        texts.append(piece.text)
     yield f'], "text": {json.dumps(" ".join(texts), ensure_ascii=False)}}}\n'
 
 
 def as_json_lines(source: Source, pieces: Pieces) -> Iterator[str]:
     """An object for each piece."""
-    return ("".join(as_json(source, [words])) for words in pieces)
+    return ("".join(as_json(source, [piece])) for piece in pieces)
 
 
 def as_srt(source: Source, pieces: Pieces) -> Iterator[str]:
-    for number, cue in enumerate((cue for words in pieces for cue in _cues(words)), 1):
-        yield f"{number}\n{_clock(cue[0].start)} --> {_clock(cue[-1].end)}\n{_text(cue)}\n\n"
+    for number, cue in enumerate((cue for piece in pieces for cue in _cues(piece.words)), 1):
+        yield f"{number}\n{_clock(cue[0].start)} --> {_clock(cue[-1].end)}\n{Transcript(cue)}\n\n"
 
 
 def _cues(words: list[Word]) -> Iterator[list[Word]]:
     cue = words[:1]
     for word in words[1:]:
-        long = len(_text([*cue, word])) > _CUE_CHARACTERS or word.end - cue[0].start > _CUE_SECONDS
+        long = len(Transcript([*cue, word]).text) > _CUE_CHARACTERS or word.end - cue[0].start > _CUE_SECONDS
         if long or word.start - cue[-1].end > _CUE_GAP:
             yield cue
             cue = []

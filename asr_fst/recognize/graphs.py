@@ -1,4 +1,4 @@
-"""Finds or builds the graph that goes with a model, and the settings to search it with."""
+"""Finds the graph that goes with a model, and the settings to search it with."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ from asr_fst.recognize.options import StrPath
 from asr_fst.search.load import WEIGHTS_JSON, load_graph, load_settings, with_model
 from asr_fst.search.settings import SearchSettings
 
-PRETRAINED_LM_WEIGHT = 0.5
+PRETRAINED = SearchSettings(lm_weight=0.5)
 
 
 def find_graph(folder: Path) -> Graph:
@@ -41,8 +41,6 @@ def open_graph(given: Graph | StrPath, model: AcousticModel) -> Graph:
     return graph
 
 
-def model_settings(model: AcousticModel, given: Mapping[str, Any]) -> SearchSettings:
-    """The settings `given`, and for the rest those that came with an export folder, or that suit a pretrained model."""
-    if not model.folder:
-        return SearchSettings(**{"lm_weight": PRETRAINED_LM_WEIGHT, **given})
-    return load_settings(model.folder, given) if (model.folder / WEIGHTS_JSON).exists() else SearchSettings(**given)
+def model_settings(folder: Path, given: Mapping[str, Any]) -> SearchSettings:
+    """The settings `given`, and for the rest any that came with an export folder."""
+    return load_settings(folder, given) if (folder / WEIGHTS_JSON).exists() else SearchSettings(**given)

@@ -1,32 +1,116 @@
 """Builds an open-vocabulary graph from a CTC model's tokens and an LM, with no lexicon."""
 
 import logging
+import math
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.cache import cached_graph
 from asr_fst.graph.graph import Graph
+from asr_fst.graph.speller import UNKNOWN_COST
+from asr_fst.lang.lexicon import write_lexicon
+from asr_fst.lang.normalize import Normalizer, normalize_texts
+from asr_fst.lang.reserved import UNKNOWN, is_ordinary, some
+from asr_fst.lang.spelling import token_text
+from asr_fst.lang.units import count_words
+from asr_fst.recognize.graphs import PRETRAINED
+from asr_fst.recognize.spellings import Spellings
+from asr_fst.search.settings import SearchSettings
+
+if TYPE_CHECKING:
+    from asr_fst.graph.hotwords import Hotword
+    from asr_fst.lm.ngrams import NgramModel
 
 _PRUNED_FROM = 5_000_000  # bytes of text, or about a million words
+# The less the LM weighs, the more spellings of a word fall within a beam.
+_WITH_SMALL_TEXT = SearchSettings(lm_weight=0.15, beam=10, lattice_beam=5)
+_WITHOUT_LM = SearchSettings(lm_weight=0, beam=10, lattice_beam=4)
+_OWN_SOURCE = Path(__file__), Path(__file__).with_name("spellings.py")  # A change to these outdates cached graphs.
 
 
-def graph_from_lm(text: Path, tokens: SymbolTable) -> Graph:
-    return cached_graph((text, tokens.symbols), lambda scratch: _build(text, tokens, scratch))
+class LmGraph:
+    """`lm` is an ARPA file, or a plain text of which a trigram is made. The graph is built once, and then cached.
 
+    With no LM the graph only spells.
+    """
 
-def _build(text: Path, tokens: SymbolTable, scratch: Path) -> Graph:
-    from asr_fst.graph.compile import compile_graph
-    from asr_fst.lang.normalize import normalize_texts
-    from asr_fst.lang.prepare import LangBuilder
-    from asr_fst.lang.units import count_words
-    from asr_fst.lm.convert import ngram_fst
-    from asr_fst.lm.g_file import write_g
-    from asr_fst.lm.kneser_ney import train_lm
+    def __init__(self, tokens: SymbolTable, lm: Path | None) -> None:
+        self._tokens, self._lm, self._spellings = tokens, lm, Spellings(tokens)
+        self._graph = cached_graph((tokens.symbols, lm, *_OWN_SOURCE), self._build)
 
-    logging.getLogger(__name__).info("building a graph from %s; this happens once", text)
-    (lang := scratch / "lang").mkdir()
-    normalize_texts([text], tokens, clean := scratch / "text")
-    words = LangBuilder.from_words(count_words([clean]), tokens=tokens).write(lang, sil_prob=0).words
-    model = train_lm(clean, 3, (0, 1, 1) if clean.stat().st_size > _PRUNED_FROM else (0,))
-    write_g(ngram_fst(model, words, text)[0], words, scratch / "G.fst")
-    return compile_graph(lang, scratch / "G.fst", open_vocabulary=True)
+    @property
+    def settings(self) -> SearchSettings:
+        """Those that suit the LM. A small text pulls the words that it lacks towards its own, so it weighs less."""
+        if not self._lm:
+            return _WITHOUT_LM
+        return PRETRAINED if self._graph.unknown_cost == UNKNOWN_COST else _WITH_SMALL_TEXT
+
+    def graph(self, hotwords: "Sequence[Hotword]" = ()) -> Graph:
+        """The graph to search. It writes every word in the tokens' letters, whatever case the LM has."""
+        graph = self._with_hotwords(hotwords) if hotwords else self._graph
+        return replace(graph, words=SymbolTable(self._spellings.written(word) or word for word in graph.words))
+
+    def _with_hotwords(self, hotwords: "Sequence[Hotword]") -> Graph:
+        from asr_fst.graph.hotwords import with_hotwords
+
+        normalizer, clean = Normalizer(self._tokens), []
+        for hotword in hotwords:
+            words = normalizer.sentence(phrase := " ".join(hotword.words)).split()
+            if not words or UNKNOWN in words or not all(map(self._spellings.entries, words)):
+                raise InputError(f"the model's labels cannot write the hotword {phrase!r}", hotword.path, hotword.line)
+            clean.append(hotword._replace(words=words))
+        with tempfile.TemporaryDirectory(prefix="asr-fst-") as scratch:
+            entries = (entry for hotword in clean for word in hotword.words for entry in self._spellings.entries(word))
+            write_lexicon(entries, lexicon := Path(scratch, "lexicon.txt"))
+            return with_hotwords(self._graph, clean, lexicon)
+
+    def _build(self, scratch: Path) -> Graph:
+        from asr_fst.graph.compile import compile_graph
+        from asr_fst.lm.convert import ngram_fst
+        from asr_fst.lm.g_file import write_g
+        from asr_fst.lm.model import log_notes
+
+        lang, g = scratch / "lang", scratch / "G.fst"
+        if not self._lm:
+            self._write_lang(lang, [word for word in map(token_text, self._tokens) if self._spellings.entries(word)])
+            return compile_graph(lang, open_vocabulary=True)
+        model, unknown_cost = self._ngrams(self._lm, scratch)
+        words = self._write_lang(lang, model.words)
+        fst, notes = ngram_fst(model, words, self._lm)
+        log_notes(self._lm, notes)
+        write_g(fst, words, g)
+        return compile_graph(lang, g, open_vocabulary=True, unknown_cost=unknown_cost)
+
+    def _ngrams(self, lm: Path, scratch: Path) -> "tuple[NgramModel, float]":
+        """The model, and the cost of a word that it lacks."""
+        from asr_fst.lm.arpa import read_arpa
+        from asr_fst.lm.kneser_ney import train_lm
+        from asr_fst.lm.model import lm_kind
+
+        kind = lm_kind(lm)
+        logging.getLogger(__name__).info("building a graph from %s; this happens once", lm)
+        if kind == "arpa":
+            return read_arpa(lm), UNKNOWN_COST
+        normalize_texts([lm], self._tokens, text := scratch / "text")
+        try:
+            counts = count_words([text])
+        except InputError:
+            raise InputError("this text has no word that the model's labels can write", lm) from None
+        once = sum(count == 1 for count in counts.values())  # Good and Turing: new words are as common as these
+        unknown_cost = min(math.log(counts.total() / once), UNKNOWN_COST) if once else UNKNOWN_COST
+        return train_lm(text, 3, (0, 1, 1) if text.stat().st_size > _PRUNED_FROM else (0,)), unknown_cost
+
+    def _write_lang(self, folder: Path, words: Iterable[str]) -> SymbolTable:
+        from asr_fst.lang.prepare import LangBuilder
+
+        spelled = {word: self._spellings.entries(word) for word in sorted(filter(is_ordinary, words))}
+        if 2 * len(lost := [word for word, entries in spelled.items() if not entries]) >= len(spelled):
+            raise InputError(f"the model's labels cannot write most of its words: {some(lost)}", self._lm)
+        folder.mkdir()
+        entries = list(dict.fromkeys(entry for entries in spelled.values() for entry in entries))
+        return LangBuilder(entries, self._tokens, fixed=True).write(folder, sil_prob=0).words

@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from asr_fst.errors import InputError
+from asr_fst.search.settings import SearchSettings
 
 if TYPE_CHECKING:
     from asr_fst.graph.hotwords import Hotword
+
+_ROOM = 8.0  # of the beam, beyond the largest boost
 
 StrPath = str | os.PathLike[str]
 Hotwords = Iterable[str] | Mapping[str, float] | os.PathLike[str]  # phrases, phrases with their boosts, or a file
@@ -39,3 +43,8 @@ def listed_hotwords(hotwords: Hotwords | None, boost: float) -> "tuple[Hotword, 
         raise InputError(f"hotwords are strings, or a dict from strings to boosts; found {others[0]!r:.60}")
     boosts = hotwords if isinstance(hotwords, Mapping) else dict.fromkeys(phrases, boost)
     return tuple(Hotword(tuple(phrase.split()), float(boosts[phrase])) for phrase in boosts if phrase.split())
+
+
+def with_room_for(hotwords: "Iterable[Hotword]", settings: SearchSettings) -> SearchSettings:
+    """A boost counts before its word is over, and must not push every other word out of the beam."""
+    return replace(settings, beam=max([settings.beam, *(hotword.boost + _ROOM for hotword in hotwords)]))

@@ -4,18 +4,21 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import Graph
-from asr_fst.lattice.hypothesis import Hypothesis, Word
+from asr_fst.io.audio import read_audio_file
+from asr_fst.lattice.hypothesis import Hypothesis, Transcript, Word
 from asr_fst.recognize.acoustic import AcousticModel, load_acoustic_model
-from asr_fst.recognize.graphs import find_graph, model_settings, open_graph
+from asr_fst.recognize.graphs import PRETRAINED, find_graph, model_settings, open_graph
 from asr_fst.recognize.greedy import greedy_words
-from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords
+from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords, with_room_for
+from asr_fst.recognize.samples import Converter, as_samples, by_channel, checked_rate, converted
 from asr_fst.recognize.segments import LONGEST, Piece, Splitter
+from asr_fst.recognize.stream import Stream
 from asr_fst.search.search import Search
 from asr_fst.search.settings import BOOST
 
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 LIVE_PAUSE = 0.6  # seconds
+_BLOCK = 1 << 16  # samples
 
 
 class Recognizer:
@@ -32,6 +36,8 @@ class Recognizer:
     own `graph`. For the third, a graph is built from `lm`, an ARPA file or a plain text; with neither, each frame's
     best token is read out. Audio of over `longest` seconds is cut where it is quietest.
     """
+
+    graph: Graph | None
 
     def __init__(
         self,
@@ -52,43 +58,71 @@ class Recognizer:
             raise InputError(f"longest is {longest}; it must be a second or more")
         boosted, self.longest = listed_hotwords(hotwords, hotword_boost), longest
         self.model = load_acoustic_model(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
-        self.settings = replace(model_settings(self.model, settings), lattices=confidences)
-        self.graph = self._graph(graph, lm)
-        if boosted:
+        usual = PRETRAINED
+        if lm:
+            from asr_fst.recognize.lm_graph import LmGraph
+
+            if self.model.folder:
+                raise InputError("an LM (--lm-text) is for Hugging Face models; here, run train-lm and compile-hlg")
+            source = LmGraph(self.model.tokens, Path(lm))
+            self.graph, usual = source.graph(boosted), source.settings
+        elif graph:
+            self.graph = open_graph(graph, self.model)
+        else:
+            self.graph = find_graph(self.model.folder) if self.model.folder else None
+        chosen = model_settings(self.model.folder, settings) if self.model.folder else replace(usual, **settings)
+        self.settings = replace(with_room_for(boosted, chosen), lattices=confidences)
+        if boosted and not lm:
             from asr_fst.graph.hotwords import with_hotwords
 
             if not self.graph:
                 raise InputError("hotwords need a graph; give --graph or --lm-text")
             self.graph = with_hotwords(self.graph, boosted, Path(hotword_lexicon) if hotword_lexicon else None)
 
-    def _graph(self, graph: StrPath | Graph | None, lm: StrPath | None) -> Graph | None:
-        if graph:
-            return open_graph(graph, self.model)
-        if not lm:
-            return find_graph(self.model.folder) if self.model.folder else None
-        if self.model.folder:
-            raise InputError("an LM (--lm-text) is for Hugging Face models; here, run train-lm and compile-hlg")
-        from asr_fst.recognize.lm_graph import graph_from_lm
+    def transcribe(
+        self, audio: Any, rate: int | None = None, *, channel: int | None = None, pause: float = 0.0
+    ) -> Transcript:
+        """The words of a file, or of samples at `rate`: floats in [-1, 1] or int16, with channels on either axis.
 
-        return graph_from_lm(Path(lm), self.model.tokens)
+        Channels are mixed, unless `channel` (from 0) picks one. With `pause`, that many quiet seconds end an utterance.
+        """
+        if isinstance(audio, str | os.PathLike):
+            blocks = read_audio_file(Path(audio), self.model.sample_rate, channel)
+        else:
+            samples = by_channel(as_samples(audio))
+            if channel is not None:
+                if not 0 <= channel < samples.shape[1]:
+                    raise InputError(f"there is no channel {channel}: the audio has {samples.shape[1]}, counted from 0")
+                samples = samples[:, channel, None]
+            parts = (samples[at : at + _BLOCK] for at in range(0, len(samples), _BLOCK))
+            blocks = converted(parts, checked_rate(rate), samples.shape[1], self.model.sample_rate)
+        return Transcript([word for utterance in self.utterances(blocks, pause) for word in utterance.words])
 
-    def utterances(self, blocks: Iterable[np.ndarray], pause: float = 0.0) -> Iterator[list[Word]]:
-        """The words of each piece that has any, as soon as it ends. `blocks` are mono samples at the model's rate."""
+    def stream(self, rate: int | None = None, channels: int = 1, *, pause: float = LIVE_PAUSE) -> Stream:
+        """Starts on live audio at `rate`, by default the model's. An utterance ends after `pause` quiet seconds."""
+        if channels < 1:
+            raise InputError(f"audio has at least one channel, not {channels}")
+        wanted = self.model.sample_rate
+        converter = Converter(wanted if rate is None else checked_rate(rate), channels, wanted)
+        return Stream(channels, converter, Splitter(wanted, self.longest, pause), self._recognize)
+
+    def utterances(self, blocks: Iterable[np.ndarray], pause: float = 0.0) -> Iterator[Transcript]:
+        """Each utterance that has words, as soon as it ends. `blocks` are mono samples at the model's rate."""
         splitter = Splitter(self.model.sample_rate, self.longest, pause)
         for block in blocks:
-            yield from filter(None, map(self._words, splitter.push(block)))
-        yield from filter(None, map(self._words, splitter.finish()))
+            yield from filter(None, map(self._recognize, splitter.push(block)))
+        yield from filter(None, map(self._recognize, splitter.finish()))
 
-    def _words(self, piece: Piece) -> list[Word]:
+    def _recognize(self, piece: Piece) -> Transcript:
         offset, samples = piece
         if samples.min() == samples.max():  # A model that normalises its input would make words of digital silence.
-            return []
+            return Transcript([])
 
         def time(seconds: float) -> float:
             return round(offset + min(seconds, len(samples) / self.model.sample_rate), 3)
 
         words = self._decode(self.model.emissions(samples)).timed(self.model.frame_shift)
-        return [Word(word, time(start), time(end), share and round(share, 3)) for word, start, end, share in words]
+        return Transcript([Word(word, time(a), time(b), share and round(share, 3)) for word, a, b, share in words])
 
     def _decode(self, log_probs: np.ndarray) -> Hypothesis:
         if self.graph is None:

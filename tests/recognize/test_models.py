@@ -19,6 +19,7 @@ from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.recognize.acoustic import load_acoustic_model
+from asr_fst.search.emissions import Emissions
 
 NOISE = np.random.default_rng(0).normal(0, 0.1, 15360).astype(np.float32)
 
@@ -57,8 +58,9 @@ def test_a_plain_text_is_enough_for_lang_lm_and_graph(tiny, cli):
     assert Path("lang/text.txt").read_text() == "abba baa <unk> <unk>\n"
     assert Path("lang/lexicon.txt").read_text() == "abba a b b a |\nbaa b a a |\n"
     cli("train-lm", "lang/text.txt", "lm.arpa")
-    cli("compile-hlg", "lang", "lm.arpa", "graph", "--open-vocabulary")
-    cli("transcribe", "tiny", "noise.wav", "--graph", "graph", "--word-penalty", -3, "-o", "by_hand")
+    cli("compile-hlg", "lang", "lm.arpa", "graph", "--open-vocabulary", "--unknown-cost", 0)  # No word comes twice.
+    small = "--lm-weight", 0.15, "--beam", 10
+    cli("transcribe", "tiny", "noise.wav", "--graph", "graph", *small, "--word-penalty", -3, "-o", "by_hand")
     cli("transcribe", "tiny", "noise.wav", "--lm-text", "prose", "--word-penalty", -3, "-o", "at_once")
     assert Path("by_hand").read_text() == Path("at_once").read_text() != "noise\n"
 
@@ -111,3 +113,13 @@ def test_wav2vec2_on_real_speech(need, shared_data, cli, tmp_path):
     options = ("--lm-text", tmp_path / "prose", "-o", tmp_path / "out")
     cli("transcribe", "facebook/wav2vec2-base-960h", folder / f"{reference.split()[0]}.flac", *options)
     assert (tmp_path / "out").read_text() == reference + "\n"
+
+
+def test_a_pretrained_models_emissions_carry_its_own_frame_shift(tiny, cli):
+    tiny.config.conv_stride = [5, 2, 2, 2, 2, 4, 4]
+    tiny.config.save_pretrained("tiny")
+    soundfile.write("noise.wav", NOISE, 16000)
+    Path("table.csv").write_text("audio,text\nnoise.wav,ab\n")
+    cli("prepare-data", "table.csv", "data")
+    cli("compute-emissions", "tiny", "data", "e.npz")
+    assert Emissions("e.npz").frame_shift == 5 * 2**4 * 4**2 / 16000

@@ -16,7 +16,7 @@ from tones import TOKENS, ToneModel, pcm, speak
 
 from asr_fst.cli import main
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.lattice.hypothesis import Word
+from asr_fst.lattice.hypothesis import Transcript, Word
 from asr_fst.recognize import recognizer
 from asr_fst.recognize.formats import Source, as_srt
 from asr_fst.recognize.greedy import greedy_words
@@ -63,7 +63,7 @@ def test_formats(graph):
 
 def test_subtitles_are_short_and_count_hours():
     words = [Word("abcdefghi", 3599 + at / 2, 3599.4 + at / 2) for at in range(5)]
-    first, second = as_srt(Source("a"), [words])
+    first, second = as_srt(Source("a"), [Transcript(words)])
     assert first == "1\n00:59:59,000 --> 01:00:00,900\nabcdefghi abcdefghi abcdefghi abcdefghi\n\n"
     assert second == "2\n01:00:01,000 --> 01:00:01,400\nabcdefghi\n\n"
 
@@ -219,9 +219,11 @@ def test_references_are_refused_before_any_work_and_own_output_is_not(monkeypatc
 def test_each_channel_of_a_call_has_its_own_words():
     call = np.stack([speak("WE GO , UP"), speak(", UP WE GO")], 1)
     soundfile.write("call.wav", call, 8000)
-    assert transcribe("call.wav", "a.wav", "--channel", "each") == "call-1 WE GO UP\ncall-2 UP WE GO\na-1 WE GO UP\n"
-    assert transcribe("call.wav", "--channel", 2, "--format", "ctm").split()[:3] == ["call", "2", "1.000"]
+    assert (
+        transcribe("call.wav", "a.wav", "--channel", "each") == "call-ch0 WE GO UP\ncall-ch1 UP WE GO\na-ch0 WE GO UP\n"
+    )
+    assert transcribe("call.wav", "--channel", 1, "--format", "ctm").split()[:3] == ["call", "2", "1.000"]
     transcribe("call.wav", "--channel", "each", "--format", "srt", "-o", "out/")
-    assert sorted(path.name for path in Path("out").glob("*.srt")) == ["call-1.srt", "call-2.srt"]
-    assert transcribe("-", "--rate", 8000, "--channels", 2, "--channel", 2, stdin=pcm(call)) == "UP WE GO\n"
-    assert attempt("a.wav", "--channel", "0")[0] == 2
+    assert sorted(path.name for path in Path("out").glob("*.srt")) == ["call-ch0.srt", "call-ch1.srt"]
+    assert transcribe("-", "--rate", 8000, "--channels", 2, "--channel", 1, stdin=pcm(call)) == "UP WE GO\n"
+    assert attempt("a.wav", "call.wav", "--channel", "1")[:2] == (1, "call-ch1 UP WE GO\n")
