@@ -14,8 +14,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event
-from numba.core.caching import FunctionCache
+from numba.core import caching, cgutils, event
 from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,6 +27,7 @@ f32: Any = np.float32
 i32: Any = np.int32
 i64: Any = np.int64
 u32: Any = np.uint32
+u64: Any = np.uint64  # an unsigned index spares the code for negative ones
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from (asr_fst[\w.]*) import", re.MULTILINE)
@@ -58,7 +58,25 @@ def _digest(module: str) -> str:
     return hashlib.sha256(source + f"{imported}{numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
 
 
-class _HotCache(FunctionCache):
+class _Cache(caching.FunctionCache):
+    """Numba's disk cache, in a given folder. Its own setting, `config.CACHE_DIR`, is shared by all threads."""
+
+    def __init__(self, function: Any, folder: Path) -> None:
+        class Locator(caching._SourceFileBackedLocatorMixin, caching._CacheLocator):
+            def __init__(self, function: Any, file: str) -> None:
+                self._py_file, self._lineno = file, function.__code__.co_firstlineno
+
+            def get_cache_path(self) -> str:
+                return str(folder / self.get_suitable_cache_subpath(self._py_file))
+
+        class Storage(caching.CompileResultCacheImpl):
+            _locator_classes = [Locator, *caching.CompileResultCacheImpl._locator_classes]
+
+        self._impl_class = Storage
+        super().__init__(function)
+
+
+class _HotCache(_Cache):
     """Numba prepares its whole compiler before it loads a kernel, which a kernel that allocates nothing does not need.
 
     That is a third of a command's start-up.
@@ -71,15 +89,10 @@ class _HotCache(FunctionCache):
 
 
 def _cached(function: Function, *modules: str, **options: Any) -> Function:
-    usual = numba.config.CACHE_DIR
     digests = "-".join(_digest(module) for module in (function.__module__, *modules))
-    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / digests)
-    try:
-        dispatcher = numba.njit(nogil=True, **options)(function)
-        dispatcher._cache = (_HotCache if "_nrt" in options else FunctionCache)(function)
-        return dispatcher
-    finally:
-        numba.config.CACHE_DIR = usual
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    dispatcher._cache = (_HotCache if "_nrt" in options else _Cache)(function, cache_dir() / "kernels" / digests)
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:
