@@ -114,9 +114,14 @@ def derive(
     maps, tracked = make_maps(), None
     attrs, final_attrs = _carried(result, sources, maps)
     if any(source.tracked is not None for source in sources):
-        from asr_fst.fst.autograd import MappedWeights
+        from asr_fst.fst.autograd import Tracked
 
-        tracked = MappedWeights.apply(result, maps, *(source.tracked for source in sources))
+        sizes = [None if source.tracked is None else len(source.tracked) for source in sources]
+
+        def backward(gradient: np.ndarray) -> list[np.ndarray | None]:
+            return [None if n is None else own.backward(gradient, n) for own, n in zip(maps, sizes, strict=True)]
+
+        tracked = Tracked.apply(result.weights, backward, *(source.tracked for source in sources))
     result = Fst(result.offsets, result.arcs, result.final, attrs, isymbols, osymbols, final_attrs, tracked)
     return (result, *maps) if return_map else result
 

@@ -1,13 +1,15 @@
 """The one graph type."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from asr_fst.errors import InputError
+from asr_fst.fst.dot import dot_source, render
 from asr_fst.fst.symbols import SymbolTable
 
 EPSILON = 0
@@ -32,6 +34,23 @@ def offsets_of(counts: ArrayLike) -> np.ndarray:
 def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     """`values[index]`, with 0 where the index is -1."""
     return np.concatenate([values, np.zeros(1, values.dtype)])[index]
+
+
+class Arrays(NamedTuple):
+    """The bare arrays of an `Fst`, as a kernel reads or writes them."""
+
+    offsets: np.ndarray
+    arcs: np.ndarray
+    final: np.ndarray
+
+    @classmethod
+    def empty(cls, states: int, arcs: int) -> "Arrays":
+        """Room for a graph. Memory that is never written costs nothing."""
+        return cls(np.empty(states + 1, np.int32), np.empty(arcs, ARC), np.empty(states, np.float32))
+
+    def written(self, states: int) -> "Fst":
+        """The graph of the first states."""
+        return Fst(self.offsets[: states + 1], self.arcs[: self.offsets[states]], self.final[:states])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +102,10 @@ class Fst:
         offsets = offsets_of(np.bincount(sources, minlength=len(finals)))
         ordered = {name: np.asarray(values)[order] for name, values in (attrs or {}).items()}
         return cls(offsets, arcs[order], finals, ordered, isymbols, osymbols).validated()
+
+    @property
+    def arrays(self) -> Arrays:
+        return Arrays(self.offsets, self.arcs, self.final)
 
     @property
     def num_states(self) -> int:
@@ -166,10 +189,10 @@ class Fst:
         return cls(offsets, arcs, final, attrs, final_attrs=final_attrs)
 
     def _repr_svg_(self) -> str | None:
-        """A notebook shows a small graph as a picture."""
-        from asr_fst.fst.draw import notebook_picture
-
-        return notebook_picture(self)
+        """A notebook shows a small graph as a picture, where Graphviz is installed."""
+        if self.num_states + self.num_arcs > 300 or not shutil.which("dot"):
+            return None
+        return render(dot_source(self.src, self.arcs, self.final, self.isymbols, self.osymbols), "svg").decode()
 
     def __repr__(self) -> str:
         return f"Fst({self.num_states} states, {self.num_arcs} arcs)"

@@ -27,7 +27,7 @@ from asr_fst.fst.buffers import (
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst
 from asr_fst.fst.distance import is_log, log_add
 from asr_fst.fst.order import keep_states, live_states
-from asr_fst.fst.text import label_names
+from asr_fst.fst.symbols import label_names
 from asr_fst.jit import hot_kernel, i64, inline
 
 _STATE, _COST, _OUTPUTS, _WEIGHTS, _HEAD = range(5)  # the words of a member, before its two lists

@@ -8,7 +8,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import batched
-from asr_fst.fst.core import Fst, frozen
+from asr_fst.fst.core import Arrays, Fst, frozen
 from asr_fst.fst.order import entering_arcs, postorder
 from asr_fst.jit import hot_kernel, inline
 
@@ -40,17 +40,9 @@ def log_add(a: float, b: float) -> float:
 
 
 @hot_kernel
-def _sweep(
-    offsets: np.ndarray,
-    arcs: np.ndarray,
-    final: np.ndarray,
-    order: np.ndarray,
-    log: bool,
-    cost: np.ndarray,
-    best: np.ndarray,
-) -> bool:
+def _sweep(fst: Arrays, order: np.ndarray, log: bool, cost: np.ndarray, best: np.ndarray) -> bool:
     """Updates each state from those it leads to. Returns whether any cost fell."""
-    changed = False
+    (offsets, arcs, final), changed = fst, False
     for state in order:
         total = np.float64(final[state]) if log or final[state] < cost[state] else cost[state]
         for arc in range(offsets[state], offsets[state + 1]):
@@ -64,7 +56,7 @@ def _sweep(
     return changed
 
 
-def most_passes(fst: Fst) -> int:
+def _most_passes(fst: Fst) -> int:
     """How often a graph with cycles is swept before giving up."""
     return max(200, min(100_000, 200_000_000 // (1 + fst.num_arcs + fst.num_states)))
 
@@ -72,9 +64,9 @@ def most_passes(fst: Fst) -> int:
 def _solve(fst: Fst, log: bool, order: np.ndarray, acyclic: bool) -> Distances:
     cost, best, order = np.full(fst.num_states, np.inf), np.full(fst.num_states, -1, np.int32), frozen(order)
     orders = (order,) if acyclic else (order, frozen(order[::-1]))
-    passes = most_passes(fst) if log else min(most_passes(fst), fst.num_states + 2)
+    passes = _most_passes(fst) if log else min(_most_passes(fst), fst.num_states + 2)
     for number in range(passes):
-        if not _sweep(fst.offsets, fst.arcs, fst.final, orders[number % 2], log, cost, best) or acyclic:
+        if not _sweep(fst.arrays, orders[number % 2], log, cost, best) or acyclic:
             return Distances(fst, log, order, acyclic, cost, best)
     cause = "cycles whose probabilities add up to 1 or more, or very nearly" if log else "a cycle of negative cost"
     raise InputError(f"the costs of paths did not settle in {passes:,} passes: the graph has {cause}")
@@ -97,13 +89,49 @@ def from_start(ends: Distances) -> tuple[Distances, np.ndarray]:
     return _solve(Fst(offsets, arcs, final), ends.log, order, ends.acyclic), entering[:, 1]
 
 
+@hot_kernel
+def _flow(
+    fst: Arrays, order: np.ndarray, log: bool, cost: np.ndarray, best: np.ndarray, waiting: np.ndarray, out: np.ndarray
+) -> None:
+    """Shares the gradient waiting at each state among its ways to the end, by their part in its cost."""
+    offsets, arcs, final = fst
+    for place in range(len(order) - 1, -1, -1):
+        state = order[place]
+        amount, waiting[state] = waiting[state], 0.0
+        if amount == 0 or cost[state] == np.inf:
+            continue
+        stop = math.exp(cost[state] - final[state]) if log else np.float64(best[state] < 0)
+        out[len(arcs) + state] += amount * stop
+        for arc in range(offsets[state], offsets[state + 1]):
+            target = arcs[arc].dst
+            share = math.exp(cost[state] - arcs[arc].cost - cost[target]) if log else np.float64(best[state] == arc)
+            out[arc] += amount * share
+            waiting[target] += amount * share
+
+
+def _tracked_costs(solved: Distances, weights: Any) -> Any:
+    """`solved.cost` as a tensor whose gradient flows back to `weights`, those of its graph."""
+    from asr_fst.fst.autograd import Tracked
+
+    fst, log, order, acyclic, cost, best = solved
+
+    def backward(incoming: np.ndarray) -> list[np.ndarray]:
+        waiting, gradient = incoming.copy(), np.zeros(fst.num_arcs + fst.num_states)
+        negligible = SETTLED * np.abs(waiting).max(initial=0)
+        for _ in range(1 if acyclic else _most_passes(fst)):
+            _flow(fst.arrays, order, log, cost, best, waiting, gradient)
+            if not np.abs(waiting[order]).max(initial=0) > negligible:
+                break
+        return [gradient]
+
+    return Tracked.apply(cost.copy(), backward, weights)
+
+
 def _total_score(fst: Fst, log: bool) -> Any:
     ends = to_end(fst, log)
     if fst.tracked is None:
         return -float(ends.cost[0]) if fst.num_states else -math.inf
-    from asr_fst.fst.autograd import PathCosts
-
-    return -PathCosts.apply(fst.tracked, ends)[0] if fst.num_states else fst.tracked.double().sum() - math.inf
+    return -_tracked_costs(ends, fst.tracked)[0] if fst.num_states else fst.tracked.double().sum() - math.inf
 
 
 def total_score(fst: Fst | Sequence[Fst], semiring: str = "log") -> Any:
@@ -130,10 +158,13 @@ def arc_posteriors(fst: Fst, semiring: str = "log") -> Any:
     """
     ends = to_end(fst, is_log(semiring))
     starts, reversal = from_start(ends)
-    if fst.tracked is not None:
-        from asr_fst.fst.autograd import tracked_posteriors
-
-        return tracked_posteriors(ends, starts, reversal)
     if not fst.num_states or ends.cost[0] == np.inf:
-        return np.zeros(fst.num_arcs)
-    return np.exp(ends.cost[0] - starts.cost[fst.src] - fst.cost - ends.cost[fst.dst])
+        return np.zeros(fst.num_arcs) if fst.tracked is None else fst.tracked[: fst.num_arcs].double().clamp(0, 0) * 0
+    if fst.tracked is None:
+        return np.exp(ends.cost[0] - starts.cost[fst.src] - fst.cost - ends.cost[fst.dst])
+    import torch
+
+    src, dst, order = (torch.from_numpy(index.astype(np.int64)) for index in (fst.src, fst.dst, reversal))
+    cost, after = fst.tracked[: fst.num_arcs], _tracked_costs(ends, fst.tracked)
+    before = _tracked_costs(starts, torch.cat([cost[order], torch.tensor(starts.graph.final)]))
+    return torch.exp(after[0] - before[src] - cost - after[dst])

@@ -84,3 +84,9 @@ class SymbolTable:
     @classmethod
     def from_array(cls, array: np.ndarray) -> "SymbolTable":
         return cls(array.tobytes().decode(errors="replace").split("\n"))
+
+
+def label_names(labels: np.ndarray, symbols: SymbolTable | None) -> list[str]:
+    """Each label's symbol, or its number where it has none."""
+    known = symbols.symbols if symbols else ()
+    return [(known[label] if label < len(known) else "") or str(label) for label in labels.tolist()]

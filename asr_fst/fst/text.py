@@ -8,7 +8,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.core import MAX_SIZE, Fst
-from asr_fst.fst.symbols import SymbolTable
+from asr_fst.fst.symbols import SymbolTable, label_names
 from asr_fst.textio import split_fields
 
 _Line = tuple[int, list[str]]
@@ -101,12 +101,6 @@ def from_text(
     return Fst.from_arcs(
         [index[s] for s in src], [index[s] for s in dst], ilabel, olabel, cost, final, None, isymbols, osymbols
     )
-
-
-def label_names(labels: np.ndarray, symbols: SymbolTable | None) -> list[str]:
-    """Each label's symbol, or its number where it has none."""
-    known = symbols.symbols if symbols else ()
-    return [(known[label] if label < len(known) else "") or str(label) for label in labels.tolist()]
 
 
 def _cost_field(cost: np.float32) -> str:
