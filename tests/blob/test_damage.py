@@ -37,8 +37,13 @@ def test_fuzzed_blobs(example, noise, tmp_path, name, layout, rounds=300):
             assert str(path) in str(error)
         else:
             if graph.num_columns < 1000:
-                best = Search(graph, SearchSettings(max_active=50)).decode(noise(graph, 2, 20)[1])
-                assert len(best.words) == len(best.starts)
+                frames, settings = noise(graph, 2, 20)[1], SearchSettings(max_active=50)
+                best, stream = Search(graph, settings).decode(frames), Search(graph, settings)
+                assert best.starts == sorted(best.starts) and not np.isnan(best.cost)
+                assert all(0 <= s < e <= len(frames) + 1 for s, e in zip(best.starts, best.ends, strict=True))
+                for frame in frames:
+                    stream.step(frame[None])
+                assert stream.end() == best
                 searched += 1
         path.unlink()
     assert 0.05 * rounds < searched < 0.95 * rounds
