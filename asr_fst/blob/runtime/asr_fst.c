@@ -1,6 +1,7 @@
 /* The runtime behind asr_fst.h. Licensed under Apache-2.0.
  *
  * It follows asr-fst's Python search step for step, in the same float arithmetic, so both find the same words.
+ * Its words (token, candidate, recombination, histogram pruning) are those of asr-fst's docs/algorithms.md.
  * Do not build it with -ffast-math. Every read of the blob is checked against its section.
  */
 #include "asr_fst.h"
@@ -148,20 +149,21 @@ struct asr_fst_search {
     asr_fst_status fault;
     int marks_words, complete, ended, narrowed;
     uint32_t frame, narrowed_frames;
-    double offset;                 /* the cost of the best token */
-    float next_beam, least_output; /* the lowest cost of an output label, or 0 */
-    float *entry_costs;            /* for each column, its cheapest transition that may follow an epsilon */
+    double offset;       /* the cost of the best token */
+    float adaptive_beam; /* narrower than the beam after a frame that had too many tokens */
+    float least_output;  /* the lowest cost of an output label, or 0 */
+    float *entry_costs;  /* for each column, its cheapest transition that may follow an epsilon */
 
     Token *tokens, *next_tokens; /* `count` read the last frame; epsilon arcs add more, up to `end` */
     uint32_t count, end, best, max_tokens;
-    List candidates, detours; /* detours are the candidates of epsilon arcs */
-    uint32_t *slots;
+    List candidates, epsilons; /* of the arcs that read the frame, and of epsilon arcs */
+    uint32_t *table;           /* a hash table of states, for recombination */
     Node *nodes;
     uint32_t num_nodes, max_nodes;
 
-    /* Of the frame, and of the token, whose arcs are being offered. */
+    /* Of the frame, and of the token, whose arcs are being expanded. */
     const float *log_probs; /* NULL at the end */
-    float look_ahead, limit, bound, best_cost;
+    float look_ahead, cutoff, bound, best_cost;
     uint32_t token, barred;
 };
 typedef asr_fst_search Search;
@@ -301,19 +303,19 @@ static float output_cost(Search *s, uint32_t olabel) {
 /* ---- Candidates ---- */
 
 /* Keeps each state's cheapest candidate within the cutoff, at the place of its first. */
-static void merge(Search *s, List *list, float cutoff) {
+static void recombine(Search *s, List *list, float cutoff) {
     uint32_t kept = 0, num_slots = 2 * list->count;
-    memset(s->slots, 0xFF, num_slots * sizeof *s->slots);
+    memset(s->table, 0xFF, num_slots * sizeof *s->table);
     for (uint32_t index = 0; index < list->count; index++) {
         Candidate own = list->items[index];
         if (!(own.cost <= cutoff)) continue;
         uint32_t slot = (uint32_t)((own.state * 0x9E3779B97F4A7C15u >> 32) * num_slots >> 32);
-        while (s->slots[slot] != NONE && list->items[s->slots[slot]].state != own.state)
+        while (s->table[slot] != NONE && list->items[s->table[slot]].state != own.state)
             slot = slot + 1 < num_slots ? slot + 1 : 0;
-        if (s->slots[slot] == NONE)
-            list->items[s->slots[slot] = kept++] = own;
-        else if (own.cost < list->items[s->slots[slot]].cost)
-            list->items[s->slots[slot]] = own;
+        if (s->table[slot] == NONE)
+            list->items[s->table[slot] = kept++] = own;
+        else if (own.cost < list->items[s->table[slot]].cost)
+            list->items[s->table[slot]] = own;
     }
     list->count = kept;
 }
@@ -324,8 +326,8 @@ static uint32_t count_within(const List *list, float cost) {
     return within;
 }
 
-/* Keeps the `room` cheapest candidates, found by bisection, and lowers the list's ceiling to match. */
-static void keep_cheapest(List *list, uint32_t room) {
+/* Keeps the `room` cheapest candidates, by bisecting on their cost, and lowers the list's ceiling to match. */
+static void histogram_prune(List *list, uint32_t room) {
     float low = INFINITY, high = -INFINITY;
     for (uint32_t index = 0; index < list->count; index++) {
         low = smaller(low, list->items[index].cost);
@@ -350,38 +352,38 @@ static void keep_cheapest(List *list, uint32_t room) {
 /* This is where a full arena narrows the beam. */
 static void fit(Search *s, List *list, uint32_t room) {
     if (list->count <= room) return;
-    keep_cheapest(list, room);
+    histogram_prune(list, room);
     s->narrowed = 1;
 }
 
 static void push(Search *s, List *list, Candidate candidate) {
     if (list->count == list->capacity) {
-        merge(s, list, list == &s->candidates ? s->best_cost + s->next_beam : FAR_COST);
+        recombine(s, list, list == &s->candidates ? s->best_cost + s->adaptive_beam : FAR_COST);
         fit(s, list, list->capacity / 4 * 3);
     }
     if (candidate.cost <= list->ceiling) list->items[list->count++] = candidate;
 }
 
 /* The sink for arcs of the whole graph. */
-static void offer(Search *s, Arc arc) {
-    float before = s->tokens[s->token].cost + s->settings.lm_weight * arc.cost, price = s->look_ahead;
+static void add_candidate(Search *s, Arc arc) {
+    float before = s->tokens[s->token].cost + s->settings.lm_weight * arc.cost, frame_cost = s->look_ahead;
     if (arc.ilabel) {
         if (!s->log_probs) return;
-        price = transition_cost(s, arc.ilabel) - s->log_probs[column_of(s, arc.ilabel)];
+        frame_cost = transition_cost(s, arc.ilabel) - s->log_probs[column_of(s, arc.ilabel)];
     }
-    float total = before + price;
-    if (!(total <= s->limit)) return;
+    float total = before + frame_cost;
+    if (!(total <= s->cutoff)) return;
     Candidate candidate = {arc.dst, s->token, arc.ilabel, arc.olabel, arc.ilabel ? total : before};
     candidate.cost += output_cost(s, arc.olabel);
     if (arc.ilabel) s->best_cost = smaller(s->best_cost, candidate.cost);
-    push(s, arc.ilabel ? &s->candidates : &s->detours, candidate);
+    push(s, arc.ilabel ? &s->candidates : &s->epsilons, candidate);
 }
 
-/* ---- The topology: a key is a state of the token graph, then a slot, then a state of the unit ---- */
+/* ---- The topology: a key is a state of the token graph, then a slot, then an HMM state ---- */
 
 typedef struct {
-    uint64_t ahead;
-    uint32_t slot, state;
+    uint64_t token_state;
+    uint32_t slot, hmm_state;
     int passing, may_leave;
 } Place;
 
@@ -389,8 +391,8 @@ static Place place_of(const Search *s, uint64_t key) {
     uint32_t state = (uint32_t)(key & mask(s->number[STATE_BITS]));
     uint32_t slot = (uint32_t)((key & mask(s->number[PLACE_BITS])) >> s->number[STATE_BITS]);
     int passing = state == mask(s->number[STATE_BITS]);
-    Place place = {key >> s->number[PLACE_BITS], slot, state, passing, !slot || passing || s->number[EXITS] >> state & 1};
-    return place;
+    int may_leave = !slot || passing || s->number[EXITS] >> state & 1;
+    return (Place){key >> s->number[PLACE_BITS], slot, state, passing, may_leave};
 }
 
 /* The sink for arcs of the token graph: turns each into the arcs that enter its unit. */
@@ -399,25 +401,25 @@ static void enter(Search *s, Arc arc) {
     uint32_t label = arc.ilabel, entries = (uint32_t)size_of(s, ENTRY_STATES);
     if (!label) {
         arc.dst = key | (((2 * (uint64_t)s->barred + 1) << s->number[STATE_BITS]) - 1);
-        offer(s, arc);
+        add_candidate(s, arc);
     } else if (!s->barred || item(s, SOUNDS, label >> 2) != s->barred) {
         for (uint32_t index = 0; index < entries; index++) {
             arc.dst = key | (uint64_t)(label >> 1) << s->number[STATE_BITS] | item(s, ENTRY_STATES, index);
             arc.ilabel = 1 + label * entries + index;
-            offer(s, arc);
+            add_candidate(s, arc);
         }
     }
 }
 
-/* Offers the blank, and the arcs inside the unit. */
+/* Makes candidates of the blank, and of the arcs inside the unit. */
 static void stay(Search *s, uint64_t key, const Place *place) {
     if (place->may_leave && s->number[BLANK])
-        offer(s, (Arc){place->ahead << s->number[PLACE_BITS], s->number[FIRST_STAY], 0, 0.0f});
+        add_candidate(s, (Arc){place->token_state << s->number[PLACE_BITS], s->number[FIRST_STAY], 0, 0.0f});
     if (!place->slot) return;
     uint32_t first_label = s->number[FIRST_STAY] + 1 + place->slot * (uint32_t)size_of(s, INNER_STATES);
-    uint32_t index = item(s, INNER_OFFSETS, place->state), end = item(s, INNER_OFFSETS, place->state + 1);
+    uint32_t index = item(s, INNER_OFFSETS, place->hmm_state), end = item(s, INNER_OFFSETS, place->hmm_state + 1);
     for (; index < end && !s->fault; index++)
-        offer(s, (Arc){key - place->state + item(s, INNER_STATES, index), first_label + index, 0, 0.0f});
+        add_candidate(s, (Arc){key - place->hmm_state + item(s, INNER_STATES, index), first_label + index, 0, 0.0f});
 }
 
 /* ---- The lexicon with G: a key has a tag, a depth, and then an arc and a state of G, or a target ---- */
@@ -511,7 +513,7 @@ static void expand_factored(Search *s, uint64_t key) {
 
 static void expand(Search *s, uint64_t key) {
     if (s->number[LAYOUT] == PLAIN) {
-        expand_packed(s, GRAPH, key, s->number[FIRST_STAY], offer);
+        expand_packed(s, GRAPH, key, s->number[FIRST_STAY], add_candidate);
         return;
     }
     Place place = place_of(s, key);
@@ -519,16 +521,16 @@ static void expand(Search *s, uint64_t key) {
     if (!place.may_leave) return;
     s->barred = item(s, SOUNDS, place.slot >> 1);
     if (s->number[LAYOUT] == STATIC)
-        expand_packed(s, GRAPH, place.ahead, NONE, enter);
+        expand_packed(s, GRAPH, place.token_state, NONE, enter);
     else
-        expand_factored(s, place.ahead);
+        expand_factored(s, place.token_state);
 }
 
 static float final_cost(Search *s, uint64_t key) {
     if (s->number[LAYOUT] != PLAIN) {
         Place place = place_of(s, key);
         if (!place.may_leave) return INFINITY;
-        key = place.ahead;
+        key = place.token_state;
     }
     if (s->number[LAYOUT] == FACTORED) {
         if ((key & mask(state_shift(s))) != node_tag(s)) return INFINITY;
@@ -563,7 +565,7 @@ static uint32_t room_for_nodes(Search *s, uint32_t wanted) {
     return s->max_nodes - s->num_nodes < wanted ? s->max_nodes - s->num_nodes : wanted;
 }
 
-static Token follow(Search *s, const Candidate *candidate, float best) {
+static Token pass_token(Search *s, const Candidate *candidate, float best) {
     Token token = s->tokens[candidate->token];
     uint32_t flags = flags_of(s, candidate->ilabel), name = name_of(s, candidate->olabel);
     token.state = candidate->state;
@@ -578,36 +580,36 @@ static Token follow(Search *s, const Candidate *candidate, float best) {
     return token;
 }
 
-static void take_detours(Search *s, float cutoff) {
-    List *detours = &s->detours;
-    merge(s, detours, cutoff);
-    fit(s, detours, s->max_tokens - s->end);
-    fit(s, detours, room_for_nodes(s, detours->count));
-    for (uint32_t index = 0; index < detours->count; index++)
-        s->tokens[s->end++] = follow(s, &detours->items[index], 0.0f);
-    detours->count = 0;
-    detours->ceiling = INFINITY;
+static void follow_epsilons(Search *s, float cutoff) {
+    List *epsilons = &s->epsilons;
+    recombine(s, epsilons, cutoff);
+    fit(s, epsilons, s->max_tokens - s->end);
+    fit(s, epsilons, room_for_nodes(s, epsilons->count));
+    for (uint32_t index = 0; index < epsilons->count; index++)
+        s->tokens[s->end++] = pass_token(s, &epsilons->items[index], 0.0f);
+    epsilons->count = 0;
+    epsilons->ceiling = INFINITY;
 }
 
 /* Gathers the candidates of the current tokens, and of those that epsilon arcs add after them. */
-static void offer_all(Search *s) {
-    float margin = s->next_beam - s->least_output;
-    Token leader = s->tokens[s->best]; /* it goes first, to seed the cutoff */
+static void expand_tokens(Search *s) {
+    float margin = s->adaptive_beam - s->least_output;
+    Token best = s->tokens[s->best]; /* it goes first, to seed the cutoff */
     s->tokens[s->best] = s->tokens[0];
-    s->tokens[0] = leader;
-    s->best = s->token = s->candidates.count = s->detours.count = 0;
-    s->best_cost = s->candidates.ceiling = s->detours.ceiling = INFINITY;
+    s->tokens[0] = best;
+    s->best = s->token = s->candidates.count = s->epsilons.count = 0;
+    s->best_cost = s->candidates.ceiling = s->epsilons.ceiling = INFINITY;
     s->end = s->count;
     for (uint32_t stop = 1, rounds = 0; s->token < s->end && !s->fault;) {
-        s->limit = smaller(s->best_cost + margin, FAR_COST);
+        s->cutoff = smaller(s->best_cost + margin, FAR_COST);
         for (; s->token < stop; s->token++) {
-            float slack = s->limit - s->tokens[s->token].cost - s->look_ahead;
+            float slack = s->cutoff - s->tokens[s->token].cost - s->look_ahead;
             float weight = s->settings.lm_weight;
             s->bound = weight > 0 ? slack * (1 / weight) : slack < 0 ? -INFINITY : INFINITY;
             expand(s, s->tokens[s->token].state);
         }
-        if (stop == s->end && s->detours.count && rounds++ < MAX_ROUNDS)
-            take_detours(s, smaller(s->best_cost + margin - s->look_ahead, FAR_COST));
+        if (stop == s->end && s->epsilons.count && rounds++ < MAX_ROUNDS)
+            follow_epsilons(s, smaller(s->best_cost + margin - s->look_ahead, FAR_COST));
         stop = s->end - stop > BATCH ? stop + BATCH : s->end;
     }
 }
@@ -621,19 +623,19 @@ static void keep_only_the_best(Search *s) {
 }
 
 /* Turns the candidates into the next frame's tokens. */
-static void settle(Search *s) {
+static void make_tokens(Search *s) {
     List *list = &s->candidates;
-    merge(s, list, smaller(s->best_cost + s->next_beam, FAR_COST));
-    if (list->count > s->settings.max_active) keep_cheapest(list, s->settings.max_active);
+    recombine(s, list, smaller(s->best_cost + s->adaptive_beam, FAR_COST));
+    if (list->count > s->settings.max_active) histogram_prune(list, s->settings.max_active);
     fit(s, list, s->max_tokens / 4 * 3);
     fit(s, list, room_for_nodes(s, list->count));
-    s->next_beam = smaller(s->settings.beam, list->ceiling - s->best_cost + 0.5f);
+    s->adaptive_beam = smaller(s->settings.beam, list->ceiling - s->best_cost + 0.5f);
     if (!list->count) { /* no arc can read this frame, so it is passed over */
         s->complete = 0;
         return;
     }
     for (uint32_t index = 0; index < list->count; index++) {
-        s->next_tokens[index] = follow(s, &list->items[index], s->best_cost);
+        s->next_tokens[index] = pass_token(s, &list->items[index], s->best_cost);
         if (list->items[index].cost < list->items[s->best].cost) s->best = index;
     }
     Token *old = s->tokens;
@@ -661,9 +663,9 @@ static int divide_arena(Search *s, size_t size) {
     s->tokens = (Token *)(s + 1);
     s->next_tokens = s->tokens + n;
     s->candidates = (List){(Candidate *)(s->next_tokens + n), 0, 2 * n, INFINITY};
-    s->detours = (List){s->candidates.items + 2 * n, 0, n, INFINITY};
-    s->slots = (uint32_t *)(s->detours.items + n);
-    s->nodes = (Node *)(s->slots + 4 * n);
+    s->epsilons = (List){s->candidates.items + 2 * n, 0, n, INFINITY};
+    s->table = (uint32_t *)(s->epsilons.items + n);
+    s->nodes = (Node *)(s->table + 4 * n);
     s->max_nodes = 3 * n;
     s->entry_costs = (float *)(s->nodes + s->max_nodes);
     return 1;
@@ -690,7 +692,7 @@ asr_fst_status asr_fst_begin(asr_fst_search **search, const asr_fst_blob *blob, 
     Search *s = (void *)((char *)arena + skip);
     *s = (Search){.blob = blob, .number = blob->numbers, .settings = *settings, .complete = 1, .count = 1, .end = 1};
     if (!divide_arena(s, arena_size - skip - sizeof(Search))) return ASR_FST_ARENA_TOO_SMALL;
-    s->next_beam = s->settings.beam = smaller(settings->beam, 1e20f);
+    s->adaptive_beam = s->settings.beam = smaller(settings->beam, 1e20f);
     s->marks_words = size_of(s, TRANSITION_FLAGS) > 0;
     s->tokens[0] = (Token){0, 0.0f, 0, NONE};
     s->nodes[s->num_nodes++] = (Node){0, 0, NONE, NONE, 0};
@@ -720,8 +722,8 @@ asr_fst_status asr_fst_step(asr_fst_search *s, const float *log_probs, size_t co
     s->narrowed = 0;
     if (!make_room(s)) return ASR_FST_ARENA_FULL;
     s->log_probs = log_probs;
-    offer_all(s);
-    settle(s);
+    expand_tokens(s);
+    make_tokens(s);
     s->narrowed_frames += (uint32_t)s->narrowed;
     s->frame++;
     return s->fault;
@@ -732,7 +734,7 @@ static void close_paths(Search *s) {
     float least = INFINITY;
     s->log_probs = NULL;
     s->look_ahead = 0.0f;
-    offer_all(s);
+    expand_tokens(s);
     for (uint32_t index = 0; index < s->end; index++) {
         float own = final_cost(s, s->tokens[index].state);
         float total = own < INFINITY ? s->tokens[index].cost + s->settings.lm_weight * own : INFINITY;
