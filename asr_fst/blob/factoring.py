@@ -10,7 +10,7 @@ from asr_fst.blob.factored import MAX_KEY_BITS, is_last, key_bits
 from asr_fst.blob.packer import pack_graph
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, Fst, offsets_of
-from asr_fst.graph.lg import SortedLexicon, survey_g
+from asr_fst.graph.lg import SortedLexicon, reduce_g
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ def _pronounced(lexicon: SortedLexicon, g: Fst, spelled: int) -> tuple[Fst, np.n
 
     An epsilon arc has the label after the last pronunciation's; one into the speller leads past the last state.
     """
-    target, detour, reached = survey_g(lexicon, g, spelled)[:3]
-    kept, src = reached > 0, g.src
-    number = (kept.cumsum(dtype=np.int32) - 1)[target]
+    reduced = reduce_g(lexicon, g, spelled)[0]
+    kept, src = reduced.reached, g.src
+    number = (kept.cumsum(dtype=np.int32) - 1)[reduced.stand_in]
     useful = kept[src] & (g.cost < np.inf)
     src, arcs = src[useful], g.arcs[useful]
     words = arcs["ilabel"]
-    arcs["cost"] += detour[arcs["dst"]]
+    arcs["cost"] += reduced.bypass_cost[arcs["dst"]]
     arcs["dst"] = np.where((words == spelled) & (words != 0), kept.sum(), number[arcs["dst"]])
     epsilon = (words == 0) | (words == spelled)
     counts = np.where(epsilon, 1, np.diff(lexicon.word_offsets)[words])

@@ -6,7 +6,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive
-from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_STATES, MORE_TABLE, first_table, grown, grown_table, slot_of
+from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_STATES, MORE_TABLE, find_slot, first_table, grown, grown_table
 from asr_fst.fst.core import ARC, EMPTY, Fst
 from asr_fst.fst.order import live_states, select, sorted_arcs
 from asr_fst.fst.rational import shared_symbols
@@ -49,27 +49,14 @@ def _match(
 
 
 @hot_kernel
-def _compose(
-    a_offsets: np.ndarray,
-    a_arcs: np.ndarray,
-    a_words: np.ndarray,
-    a_final: np.ndarray,
-    entries: np.ndarray,
-    b_offsets: np.ndarray,
-    b_arcs: np.ndarray,
-    b_words: np.ndarray,
-    table: np.ndarray,
-    keys: np.ndarray,
-    offsets: np.ndarray,
-    arcs: np.ndarray,
-    origin: np.ndarray,
-    counts: np.ndarray,
-) -> int:
+def _compose(graphs: tuple[np.ndarray, ...], out: tuple[np.ndarray, ...]) -> int:
     """A state's key is (state of a, state of b, flag).
 
     Between two matches, a's epsilons come before b's, so that each pair of paths gives one path: the flag
     says that b has moved. `counts` holds the states done, the states found and the entries of the table.
     """
+    a_offsets, a_arcs, a_words, a_final, entries, b_offsets, b_arcs, b_words = graphs
+    table, keys, offsets, arcs, origin, counts = out
     while counts[0] < counts[1]:
         key, first = keys[counts[0]], i64(offsets[counts[0]])
         a_state, b_state = key >> 32, (key & 0xFFFFFFFF) >> 1
@@ -110,9 +97,7 @@ def _compose(
             # Inside a chain of a's epsilons, as in a lexicon, a state has one way in: it must be new.
             chained = b < 0 and entries[a_next] == 1 and a_offsets[a_next] < a_offsets[a_next + 1]
             if not (chained and a_arcs[a_offsets[a_next]].olabel == 0):
-                slot = slot_of(key, table)
-                while table[slot] >= 0 and keys[table[slot]] != key:
-                    slot = (slot + 1) & (len(table) - 1)
+                slot = find_slot(key, table, keys)
                 found = table[slot]
                 if found < 0:
                     table[slot] = counts[1]
@@ -137,7 +122,7 @@ def _product(a: Fst, a_arcs: np.ndarray, b: Fst, b_arcs: np.ndarray) -> tuple[Fs
     table, counts, entries = first_table(keys), np.array([0, 1, 1]), np.bincount(a.dst, minlength=a.num_states)
     entries[0] += 1
     graphs = a.offsets, a_arcs, a_arcs.view(np.int32), a.final, entries, b.offsets, b_arcs, b_arcs.view(np.int32)
-    while status := _compose(*graphs, table, keys, offsets, arcs, origin, counts):
+    while status := _compose(graphs, (table, keys, offsets, arcs, origin, counts)):
         if status == MORE_ARCS:
             arcs, origin = grown(arcs), grown(origin)
         elif status == MORE_STATES:

@@ -31,6 +31,11 @@ def offsets_of(counts: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
+def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets and an order, such that key `k`, below `count`, is at the indices `order[offsets[k]:offsets[k + 1]]`."""
+    return offsets_of(np.bincount(keys, minlength=count)), np.argsort(keys, kind="stable")
+
+
 def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     """`values[index]`, with 0 where the index is -1."""
     return np.concatenate([values, np.zeros(1, values.dtype)])[index]
@@ -98,8 +103,7 @@ class Fst:
             raise InputError(f"an arc leaves a state that is not among the graph's {len(finals)}")
         arcs = np.empty(len(sources), ARC)
         arcs["dst"], arcs["ilabel"], arcs["olabel"], arcs["cost"] = dst, ilabel, olabel, cost
-        order = np.argsort(sources, kind="stable")
-        offsets = offsets_of(np.bincount(sources, minlength=len(finals)))
+        offsets, order = group_by(sources, len(finals))
         ordered = {name: np.asarray(values)[order] for name, values in (attrs or {}).items()}
         return cls(offsets, arcs[order], finals, ordered, isymbols, osymbols).validated()
 

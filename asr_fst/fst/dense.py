@@ -9,7 +9,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, derive
 from asr_fst.fst.buffers import grown
-from asr_fst.fst.core import ARC, EMPTY, Fst, frozen
+from asr_fst.fst.core import ARC, EMPTY, Arrays, Fst, frozen
 from asr_fst.fst.distance import SETTLED
 from asr_fst.fst.order import select, useful_states
 from asr_fst.fst.paths import prune
@@ -61,22 +61,13 @@ def _follow_epsilons(
 
 @hot_kernel
 def _advance(
-    offsets: np.ndarray,
-    arcs: np.ndarray,
-    scores: np.ndarray,
-    cutoff: float,
-    tokens: np.ndarray,
-    where: np.ndarray,
-    spare: np.ndarray,
-    first: int,
-    last: int,
-    made: np.ndarray,
-    origin: np.ndarray,
+    graph: Arrays, scores: np.ndarray, cutoff: float, frame: tuple[Any, ...], made: np.ndarray, origin: np.ndarray
 ) -> int:
     """Writes the arcs of the tokens `first..last` that are within the cutoff, and returns the next frame's end.
 
     `where` finds this frame's tokens and `spare` the next one's. With no scores, only epsilons are taken.
     """
+    (offsets, arcs, _), (tokens, where, spare, first, last) = graph, frame
     count, size = last, i64(tokens[first].first)
     for index in range(first, last):
         token = tokens[index]
@@ -115,7 +106,7 @@ def _trellis(graph: Fst, scores: np.ndarray, *limits: Any) -> tuple[Fst, np.ndar
     tokens = np.zeros(1024 + 4 * graph.num_states, _TOKEN)
     made, origin = np.empty(4096, ARC), np.empty(4096, np.int32)
     where, spare = np.zeros(graph.num_states, np.int32), np.zeros(graph.num_states, np.int32)
-    first, last, sizes = 0, 1, []
+    arrays, first, last, sizes = graph.arrays, 0, 1, []
     for row in (*scores, frozen([], np.float32)):
         while len(tokens) <= last + 2 * graph.num_states:
             tokens = grown(tokens)
@@ -123,8 +114,7 @@ def _trellis(graph: Fst, scores: np.ndarray, *limits: Any) -> tuple[Fst, np.ndar
         if last == _NEGATIVE_CYCLE:
             raise InputError("the graph has a cycle of input epsilons with a negative cost")
         cutoff = _cutoff(tokens["cost"][first:last], *limits) if len(row) else math.inf
-        given = graph.offsets, graph.arcs, row, cutoff, tokens, where, spare, first, last
-        while (count := _advance(*given, made, origin)) == _FULL:
+        while (count := _advance(arrays, row, cutoff, (tokens, where, spare, first, last), made, origin)) == _FULL:
             made, origin = grown(made), grown(origin)
         if len(row) and count == last:
             return _NO_PATH

@@ -10,20 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.errors import InputError
+from asr_fst.fst import buffers
 from asr_fst.fst.arc_map import ArcMap, batched, derive, needs_map
-from asr_fst.fst.buffers import (
-    DONE,
-    MORE_ARCS,
-    MORE_PARTS,
-    MORE_POOL,
-    MORE_SCRATCH,
-    MORE_STATES,
-    MORE_TABLE,
-    first_table,
-    grown,
-    grown_table,
-    slot_of,
-)
+from asr_fst.fst.buffers import first_table, grown, grown_table, pair, slot_of, sort_by_key, unpair
 from asr_fst.fst.core import ARC, MAX_SIZE, Fst
 from asr_fst.fst.distance import is_log, log_add
 from asr_fst.fst.order import keep_states, live_states
@@ -35,7 +24,7 @@ _DONE, _FOUND, _PARTS, _WORK, _CLASH = range(5)  # places in `counts`
 _AMBIGUOUS, _TOO_LARGE = -1, -2
 _STEPS = 1 << 13  # owed costs that agree to 1 / _STEPS are equal
 
-# A member and one way on from it. The key is the input label and the next state.
+# A member and one way on from it. The key pairs the input label with the next state.
 _MOVE = np.dtype([("key", "i8"), ("cost", "f8"), ("member", "i4"), ("weight", "i4"), ("olabel", "i4")], align=True)
 
 
@@ -77,29 +66,14 @@ def _gather(given: _Input, out: _Output, subset: int) -> tuple[int, int]:
             move = out.moves[count]
             if arc < last:
                 real = given.arcs[arc]
-                move.key, move.weight, move.olabel = i64(real.ilabel) << 32 | real.dst, arc, real.olabel
+                move.key, move.weight, move.olabel = pair(real.ilabel, real.dst), arc, real.olabel
             else:
-                move.key, move.weight, move.olabel = -1 << 32 | len(given.offsets) - 2, len(given.arcs) + state, 0
+                move.key, move.weight, move.olabel = pair(-1, len(given.offsets) - 2), len(given.arcs) + state, 0
             move.member, move.cost = member, np.float64(out.owed[member + _COST]) + given.weights[move.weight]
             if move.cost < np.inf:
                 count, size = count + 1, size + length + 2
         member += length
     return count, size
-
-
-@inline
-def _sort(moves: np.ndarray, count: int) -> None:
-    """Shell sort by key; `moves[count]` is spare."""
-    gap = count
-    while gap > 1:
-        gap = 1 if gap < 8 else gap * 5 // 11 | 1
-        for place in range(gap, count):
-            if moves[place].key < moves[place - gap].key:
-                moves[count] = moves[place]
-                while place >= gap and moves[count].key < moves[place - gap].key:
-                    moves[place] = moves[place - gap]
-                    place -= gap
-                moves[place] = moves[count]
 
 
 @inline
@@ -173,7 +147,7 @@ def _target(given: _Input, out: _Output, first: int, last: int, cost: float, out
     pool, end, code = out.pool, out.starts[out.counts[_FOUND]], 0
     for place in range(first, last):
         move, member = out.moves[place], end
-        pool[member + _STATE] = move.key & 0xFFFFFFFF
+        pool[member + _STATE] = unpair(move.key)[1]
         pool[member + _OUTPUTS] = pool[move.member + _OUTPUTS] + (move.olabel != 0) - outputs
         pool[member + _WEIGHTS] = pool[move.member + _WEIGHTS] + given.traced - weights
         owed, end = 0.0 if given.traced else move.cost - cost, end + _HEAD
@@ -191,7 +165,7 @@ def _target(given: _Input, out: _Output, first: int, last: int, cost: float, out
 @inline
 def _emit(given: _Input, out: _Output, subset: int, first: int, last: int) -> None:
     """Makes one arc, or the final cost, of the moves that share a label."""
-    pool, best, label = out.pool, first, out.moves[first].key >> 32
+    pool, best, label = out.pool, first, unpair(out.moves[first].key)[0]
     olabel = _output(pool, out.moves[first], 0)
     weights = pool[out.moves[first].member + _WEIGHTS] + 1 if given.traced else 0
     for place in range(first + 1, last):
@@ -223,40 +197,40 @@ def _determinize(given: _Input, out: _Output) -> int:
         subset = counts[_DONE]
         count, size = _gather(given, out, subset)
         if count < 0:
-            return MORE_SCRATCH
+            return buffers.MORE_SCRATCH
         if counts[_WORK] + size > given.max_work:
             return _TOO_LARGE
         if out.starts[counts[_FOUND]] + size > len(out.pool):
-            return MORE_POOL
+            return buffers.MORE_POOL
         if counts[_FOUND] + count >= len(out.starts):
-            return MORE_STATES
+            return buffers.MORE_STATES
         if 2 * (counts[_FOUND] + count) > len(out.table):
-            return MORE_TABLE
+            return buffers.MORE_TABLE
         if out.offsets[subset] + count > len(out.arcs):
-            return MORE_ARCS
+            return buffers.MORE_ARCS
         if given.traced and counts[_PARTS] + size > len(out.parts):
-            return MORE_PARTS
-        _sort(out.moves, count)
+            return buffers.MORE_PARTS
+        sort_by_key(out.moves, count)
         count, first = _merge(given, out, count), 0
         if count < 0:
             return _AMBIGUOUS
         out.offsets[subset + 1], out.final[subset] = out.offsets[subset], np.inf
         while first < count:
             last = first + 1
-            while last < count and out.moves[last].key >> 32 == out.moves[first].key >> 32:
+            while last < count and unpair(out.moves[last].key)[0] == unpair(out.moves[first].key)[0]:
                 last += 1
             _emit(given, out, subset, first, last)
             first = last
         counts[_DONE], counts[_WORK] = subset + 1, counts[_WORK] + size
-    return DONE
+    return buffers.DONE
 
 
 _GROWS = {
-    MORE_SCRATCH: ("moves",),
-    MORE_POOL: ("pool",),
-    MORE_STATES: ("starts", "hashes", "offsets", "final"),
-    MORE_ARCS: ("arcs", "origin"),
-    MORE_PARTS: ("parts",),
+    buffers.MORE_SCRATCH: ("moves",),
+    buffers.MORE_POOL: ("pool",),
+    buffers.MORE_STATES: ("starts", "hashes", "offsets", "final"),
+    buffers.MORE_ARCS: ("arcs", "origin"),
+    buffers.MORE_PARTS: ("parts",),
 }
 
 
@@ -312,14 +286,12 @@ def determinize(
         weights[: fst.num_arcs][~live[fst.dst]] = np.inf
     limit = min(MAX_SIZE - _HEAD, 20_000_000 + 50 * fst.num_arcs if max_work is None else int(max_work))
     offsets = np.concatenate([fst.offsets, fst.offsets[-1:]])
-    given, out = (
-        _Input(offsets, fst.arcs, weights, log, traced, bool(keep_best), limit),
-        _first_output(fst.num_arcs + 64),
-    )
+    given = _Input(offsets, fst.arcs, weights, log, traced, bool(keep_best), limit)
+    out = _first_output(fst.num_arcs + 64)
     while status := _determinize(given, out):
         if status < 0:
             raise _refusal(status, fst, given, out)
-        if status == MORE_TABLE:
+        if status == buffers.MORE_TABLE:
             out = out._replace(table=grown_table(out.table, out.hashes))
         else:
             out = out._replace(**{name: grown(getattr(out, name)) for name in _GROWS[status]})

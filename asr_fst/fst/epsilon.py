@@ -7,7 +7,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive, needs_map
 from asr_fst.fst.buffers import DONE, MORE_ARCS, MORE_PARTS, grown
-from asr_fst.fst.core import ARC, Fst
+from asr_fst.fst.core import Arrays, Fst
 from asr_fst.fst.distance import SETTLED, is_log, log_add
 from asr_fst.fst.order import select, useful_states
 from asr_fst.jit import hot_kernel, i64, inline
@@ -69,30 +69,14 @@ def _trace(nodes: np.ndarray, index: int, last: int, owner: int, parts: np.ndarr
 
 
 @hot_kernel
-def _remove(
-    offsets: np.ndarray,
-    arcs: np.ndarray,
-    final: np.ndarray,
-    entered: np.ndarray,
-    mode: int,
-    traced: bool,
-    nodes: np.ndarray,
-    where: np.ndarray,
-    queue: np.ndarray,
-    new_offsets: np.ndarray,
-    new_arcs: np.ndarray,
-    new_final: np.ndarray,
-    origin: np.ndarray,
-    parts: np.ndarray,
-    shares: np.ndarray,
-    counts: np.ndarray,
-) -> int:
+def _remove(fst: Arrays, entered: np.ndarray, mode: int, traced: bool, work: tuple[Any, ...], out: Arrays) -> int:
     """`counts` holds the states done and the parts written. `shares` gets each part's share in a final cost."""
+    (offsets, arcs, final), (nodes, where, queue, counts, origin, parts, shares) = fst, work
     for state in range(counts[0], len(final)):
         reached = _close(offsets, arcs, state, mode, nodes, where, queue) if entered[state] else 0
         if reached == _DIVERGES:
             return _DIVERGES
-        count, written, total, best = i64(new_offsets[state]), counts[1], np.inf, -1
+        count, written, total, best = i64(out.offsets[state]), counts[1], np.inf, -1
         for index in range(reached):
             cost = nodes[index].cost + final[nodes[index].state]
             if mode != _BEST:
@@ -107,15 +91,15 @@ def _remove(
                     shares[part] = np.exp(total - cost - final[source])
             for arc in range(offsets[source], offsets[source + 1]):
                 if arcs[arc].ilabel or arcs[arc].olabel:
-                    if count == len(new_arcs):
+                    if count == len(out.arcs):
                         return MORE_ARCS
-                    new_arcs[count], origin[count] = arcs[arc], arc
-                    new_arcs[count].cost += cost
+                    out.arcs[count], origin[count] = arcs[arc], arc
+                    out.arcs[count].cost += cost
                     written = _trace(nodes, index, arc, count, parts, written) if traced else 0
                     count += 1
             if written < 0:
                 return MORE_PARTS
-        new_offsets[state + 1], new_final[state], counts[0], counts[1] = count, total, state + 1, written
+        out.offsets[state + 1], out.final[state], counts[0], counts[1] = count, total, state + 1, written
     return DONE
 
 
@@ -133,19 +117,16 @@ def _without_epsilons(fst: Fst, mode: int, traced: bool) -> tuple[Fst, np.ndarra
     entered[:1] = entered[fst.dst[(fst.ilabel | fst.olabel) != 0]] = True
     nodes = np.empty(size + (_MOST_PATHS if mode == _EACH else 1), _NODE)
     scratch = nodes, np.zeros(size, np.int32), np.empty(len(nodes), np.int32)
-    offsets, final, counts = np.zeros(size + 1, np.int32), np.empty(size, np.float32), np.zeros(2, np.int64)
-    arcs, origin = np.empty(room, ARC), np.empty(room, np.int32)
-    parts, shares = np.empty((room, 2), np.int64), np.empty(room)
-    given = fst.offsets, fst.arcs, fst.final, entered, mode, traced, *scratch
-    while status := _remove(*given, offsets, arcs, final, origin, parts, shares, counts):
+    out, origin, counts = Arrays.empty(size, room), np.empty(room, np.int32), np.zeros(2, np.int64)
+    parts, shares, out.offsets[0] = np.empty((room, 2), np.int64), np.empty(room), 0
+    while status := _remove(fst.arrays, entered, mode, traced, (*scratch, counts, origin, parts, shares), out):
         if status == _DIVERGES:
             raise InputError(f"epsilons cannot be removed: {_CAUSES[mode]}")
         if status == MORE_ARCS:
-            arcs, origin = grown(arcs), grown(origin)
+            out, origin = out._replace(arcs=grown(out.arcs)), grown(origin)
         else:
             parts, shares = grown(parts), grown(shares)
-    parts = parts[: counts[1]]
-    return Fst(offsets, arcs[: offsets[-1]], final), origin[: offsets[-1]], parts, shares[: counts[1]]
+    return out.written(size), origin[: out.offsets[-1]], parts[: counts[1]], shares[: counts[1]]
 
 
 @batched

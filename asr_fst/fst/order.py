@@ -6,7 +6,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive
-from asr_fst.fst.core import ARC, Fst, frozen
+from asr_fst.fst.core import Arrays, Fst, frozen
 from asr_fst.jit import hot_kernel
 
 _NEW, _OPEN, _CLOSED = 0, 1, 2
@@ -91,25 +91,18 @@ def _settle(offsets: np.ndarray, arcs: np.ndarray, live: np.ndarray) -> bool:
 
 
 @hot_kernel
-def _select(
-    offsets: np.ndarray,
-    arcs: np.ndarray,
-    states: np.ndarray,
-    names: np.ndarray,
-    new_offsets: np.ndarray,
-    new_arcs: np.ndarray,
-    origin: np.ndarray,
-) -> int:
-    count = new_offsets[0] = 0
+def _select(fst: Arrays, states: np.ndarray, names: np.ndarray, out: Arrays, origin: np.ndarray) -> int:
+    offsets, arcs, final = fst
+    count = out.offsets[0] = 0
     for place in range(len(states)):
         names[states[place]] = place
     for place in range(len(states)):
         for arc in range(offsets[states[place]], offsets[states[place] + 1]):
             if names[arcs[arc].dst] >= 0:
-                new_arcs[count], origin[count] = arcs[arc], arc
-                new_arcs[count].dst = names[arcs[arc].dst]
+                out.arcs[count], origin[count] = arcs[arc], arc
+                out.arcs[count].dst = names[arcs[arc].dst]
                 count += 1
-        new_offsets[place + 1] = count
+        out.offsets[place + 1], out.final[place] = count, final[states[place]]
     return count
 
 
@@ -117,10 +110,9 @@ def select(fst: Fst, states: np.ndarray) -> tuple[Fst, np.ndarray]:
     """The bare graph of these distinct states, in this order, and the old index of each arc."""
     if len(states) == fst.num_states and (states[1:] > states[:-1]).all():
         return Fst(fst.offsets, fst.arcs, fst.final), np.arange(fst.num_arcs, dtype=np.int32)
-    offsets, names = np.empty(len(states) + 1, np.int32), np.full(fst.num_states, -1, np.int32)
-    arcs, origin = np.empty(fst.num_arcs, ARC), np.empty(fst.num_arcs, np.int32)
-    count = _select(fst.offsets, fst.arcs, frozen(states, np.int32), names, offsets, arcs, origin)
-    return Fst(offsets, arcs[:count], fst.final[states]), origin[:count]
+    out, origin = Arrays.empty(len(states), fst.num_arcs), np.empty(fst.num_arcs, np.int32)
+    count = _select(fst.arrays, frozen(states, np.int32), np.full(fst.num_states, -1, np.int32), out, origin)
+    return out.written(len(states)), origin[:count]
 
 
 def postorder(fst: Fst) -> tuple[np.ndarray, bool]:

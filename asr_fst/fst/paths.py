@@ -11,9 +11,9 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.arc_map import ArcMap, batched, derive
-from asr_fst.fst.core import EMPTY, Fst, offsets_of
+from asr_fst.fst.core import Fst, offsets_of
 from asr_fst.fst.distance import Distances, from_start, to_end
-from asr_fst.fst.order import select, useful_states
+from asr_fst.fst.order import keep_states, select, useful_states
 from asr_fst.jit import hot_kernel
 
 _ROUNDING = 1e-6  # so that a beam of 0 keeps the best path
@@ -41,10 +41,6 @@ def _linear(fst: Fst, path: np.ndarray, return_map: bool) -> Any:
     return derive(Fst(steps, arcs, final), [fst], maps, return_map)
 
 
-def _nothing(fst: Fst, return_map: bool) -> Any:
-    return derive(EMPTY, [fst], lambda: [ArcMap(np.empty(0, int), np.empty(0, int))], return_map)
-
-
 def best_arcs(fst: Fst) -> np.ndarray:
     """The indices of the arcs of the cheapest path; none if there is no path."""
     path = np.empty(fst.num_states, np.int32)
@@ -55,7 +51,8 @@ def best_arcs(fst: Fst) -> np.ndarray:
 def shortest_path(fst: Fst, return_map: bool = False) -> Any:
     """The cheapest path as a linear graph, with its arcs in order; a graph with no states if there is none."""
     path = best_arcs(fst)
-    return _linear(fst, path, return_map) if len(path) or (fst.final[:1] < np.inf).any() else _nothing(fst, return_map)
+    found = len(path) or (fst.final[:1] < np.inf).any()
+    return _linear(fst, path, return_map) if found else keep_states(fst, np.empty(0, int), return_map)
 
 
 def _best_first(ends: Distances, n: int, unique: bool) -> Iterator[list[int]]:
@@ -109,7 +106,7 @@ def prune(fst: Fst, beam: float, return_map: bool = False) -> Any:
         raise InputError(f"the beam must be 0 or more, not {beam}")
     ends = to_end(fst, log=False)
     if not fst.num_states or ends.cost[0] == np.inf:
-        return _nothing(fst, return_map)
+        return keep_states(fst, np.empty(0, int), return_map)
     before, src, limit = from_start(ends)[0].cost, fst.src, ends.cost[0] + beam + _ROUNDING
     kept = np.flatnonzero(before[src] + fst.cost + ends.cost[fst.dst] < limit)
     final = np.where(before + fst.final < limit, fst.final, np.inf)

@@ -4,10 +4,13 @@ No label is delayed. An arc is copied for each unit that its token may be, and t
 only the right neighbours that make it that unit. So words, flags and costs stay on the arcs that had them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
+from asr_fst.fst.buffers import growing
+from asr_fst.fst.core import MAX_SIZE, Arrays, Fst, frozen
 from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.jit import hot_kernel, inline
 
@@ -50,17 +53,10 @@ def _narrowed(sets: np.ndarray, which: int, followers: np.ndarray, state: int) -
 
 
 @hot_kernel
-def _write_out(
-    source: tuple[np.ndarray, np.ndarray, np.ndarray],
-    tree: tuple[np.ndarray, np.ndarray, np.ndarray],
-    num_tokens: int,
-    followers: np.ndarray,
-    first: np.ndarray,
-    states: np.ndarray,
-    result: tuple[np.ndarray, np.ndarray, np.ndarray],
-) -> int:
+def _write_out(fst: Arrays, tree: tuple[Any, ...], followers: np.ndarray, seen: tuple[Any, ...], out: Arrays) -> int:
     """Writes the reachable states and returns their number, or 0 if out of room."""
-    (old_offsets, old_arcs, old_final), (starts, choices, sets), (offsets, arcs, final) = source, tree, result
+    (old_offsets, old_arcs, old_final), (offsets, arcs, final) = fst, out
+    (num_tokens, starts, choices, sets), (first, states) = tree, seen
     states[0].origin, states[0].left, states[0].allowed, states[0].sibling = 0, 0, 0, -1
     first[0] = 0
     done, size, count = 0, 1, 0
@@ -101,18 +97,10 @@ def apply_context(tokens: Fst, tree: ContextTree) -> Fst:
     num_tokens = len(tree.units)
     if not tokens.validated(ilabels=4 * num_tokens).num_states:
         return tokens
-    source = tokens.offsets, tokens.arcs, tokens.final
     followers = np.zeros((tokens.num_states, tree.choices[2].shape[1]), np.uint64)
-    _mark_followers(*source, followers)
-    room = 16 * (tokens.num_arcs + 1)  # memory that is never touched costs nothing
-    while True:
-        room = min(room, MAX_SIZE)
-        offsets, arcs, final = result = np.empty(room + 1, np.int32), np.empty(room, ARC), np.empty(room, np.float32)
-        first = np.full(tokens.num_states, -1, np.int32)
-        if size := _write_out(
-            source, tree.choices, num_tokens, frozen(followers), first, np.empty(room, _STATE), result
-        ):
-            return Fst(offsets[: size + 1], arcs[: offsets[size]], final[:size])
-        if room == MAX_SIZE:
-            raise InputError(f"the graph with context would pass the limit of {MAX_SIZE:,} arcs; use a smaller LM")
-        room *= 4
+    _mark_followers(*tokens.arrays, followers)
+    for room in growing(16 * (tokens.num_arcs + 1)):
+        seen, out = (np.full(tokens.num_states, -1, np.int32), np.empty(room, _STATE)), Arrays.empty(room, room)
+        if size := _write_out(tokens.arrays, (num_tokens, *tree.choices), frozen(followers), seen, out):
+            return out.written(size)
+    raise InputError(f"the graph with context would pass the limit of {MAX_SIZE:,} arcs; use a smaller LM")

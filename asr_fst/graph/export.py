@@ -13,7 +13,7 @@ from asr_fst.fst.k2_files import write_k2
 from asr_fst.fst.openfst import write_openfst
 from asr_fst.fst.order import sorted_arcs
 from asr_fst.graph.graph import Graph
-from asr_fst.hmm.labels import BEGINS
+from asr_fst.hmm.labels import weighted_tables
 from asr_fst.jobs.outputs import whole_dir
 
 MARKER = "export.json"
@@ -30,18 +30,13 @@ def column_graph(graph: Graph, lm_weight: float = 1, word_penalty: float = 0, tr
 
     A piece of a spelled word has the label of minus its token, which no other tool can read.
     """
-    hlg, transitions, outputs = stored_hlg(graph), graph.transitions, graph.outputs
-    labels = transitions["column"] + 1
+    transitions, outputs = weighted_tables(graph.transitions, graph.outputs, transition_weight, word_penalty)
+    hlg, labels = stored_hlg(graph), transitions["column"] + 1
     labels[0] = 0
-    reading, writing = transition_weight * transitions["cost"], outputs["cost"].copy()
-    if graph.marks_words:
-        reading[transitions["flags"] & BEGINS != 0] += word_penalty
-    else:
-        writing[outputs["word"] != 0] += word_penalty
     arcs, final = hlg.arcs.copy(), hlg.final.copy()
     for costs in (arcs["cost"], final):
         np.multiply(costs, lm_weight, out=costs, where=costs < np.inf)
-    arcs["cost"] += reading[hlg.ilabel] + writing[hlg.olabel]
+    arcs["cost"] += transitions["cost"][hlg.ilabel] + outputs["cost"][hlg.olabel]
     arcs["ilabel"], arcs["olabel"] = labels[hlg.ilabel], outputs["word"][hlg.olabel]
     return Fst(hlg.offsets, arcs, final)
 

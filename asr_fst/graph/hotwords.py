@@ -86,15 +86,11 @@ class _Vocabulary:
                 raise InputError(f"{entry.word} uses the token {bad[0]}, which the graph lacks", lexicon, entry.line)
             tokens = [lang.tokens.ids[token] for token in entry.tokens]
             self.given.setdefault(entry.word, []).append((tokens, -math.log(entry.probability)))
-        self.order = np.argsort(lang.prons.word, kind="stable")
-        self.bounds = np.searchsorted(lang.prons.word[self.order], np.arange(len(lang.words) + 1))
 
     def find(self, text: str, hotword: Hotword) -> tuple[int, list[tuple[list[int], float]]]:
-        lang, prons = self.lang, self.lang.prons
+        lang = self.lang
         word = next((lang.words.ids[form] for form in (text, text.upper(), text.lower()) if form in lang.words), 0)
-        own = self.order[self.bounds[word] : self.bounds[word + 1]]
-        found = [(prons.tokens[prons.offsets[p] : prons.offsets[p + 1]].tolist(), float(prons.cost[p])) for p in own]
-        found += self.given.get(text, [])
+        found = lang.pronunciations(word) + self.given.get(text, [])
         if not found and (spelled := lang.spell(text)):
             found = [(spelled, 0.0)]
         if not found or text in NOT_WORDS:

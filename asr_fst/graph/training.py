@@ -30,26 +30,19 @@ class TranscriptGraphs:
     def __init__(self, lang: Lang, tree: ContextTree | None = None) -> None:
         self.lang, self.tree = lang, tree
         self._labels = token_labels(lang.prons.tokens, lang.prons.offsets)
-        self._by_word = np.argsort(lang.prons.word, kind="stable")
-        self._first = np.searchsorted(lang.prons.word[self._by_word], np.arange(len(lang.words) + 1))
         self.known = functools.cache(self._known)
         self.graph = functools.lru_cache(_CACHED_GRAPHS)(self._graph)
 
-    def _listed(self, word: int) -> list[tuple[list[int], float]]:
-        offsets, costs = self.lang.prons.offsets, self.lang.prons.cost
-        entries = self._by_word[self._first[word] : self._first[word + 1]]
-        return [(self._labels[offsets[k] : offsets[k + 1]].tolist(), float(costs[k])) for k in entries]
-
     def _known(self, word: str) -> list[tuple[list[int], float]]:
         """The labels and cost of each pronunciation that the lexicon lists, or else of the word's spelling."""
-        if listed := self._listed(self.lang.words.ids.get(word, 0)):
+        if listed := self.lang.pronunciations(self.lang.words.ids.get(word, 0), self._labels):
             return listed
         spelled = self.lang.spell(word)
         return [(token_labels(np.array(spelled), np.array([0, len(spelled)])).tolist(), 0.0)] if spelled else []
 
     def pronunciations(self, word: str) -> list[tuple[list[int], float]]:
         """A word's own pronunciations, or else the unknown word's, which may have none."""
-        return self.known(word) or self._listed(self.lang.unknown)
+        return self.known(word) or self.lang.pronunciations(self.lang.unknown, self._labels)
 
     def _graph(self, words: tuple[str, ...]) -> Fst:
         """It has no epsilon. The output label on a word's first arc is the word's position, from 1."""

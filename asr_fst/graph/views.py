@@ -1,6 +1,6 @@
 """How kernels read a graph, whether it is stored as arrays, packed, or composed on the fly.
 
-A *view* is a named tuple that implements `expand`, `final_cost`, and perhaps `foresee` and `warm`. Its states are
+A *view* is a named tuple that implements `expand`, `final_cost`, and perhaps the two prefetches. Its states are
 non-negative 64-bit keys, and key 0 is the start. A *sink* is a named tuple that implements `emit`. A lazy composition
 is a view that wraps another view and passes it a sink of its own, which rewrites each arc. All of it is inlined.
 """
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.fst.core import MAX_SIZE, Fst
-from asr_fst.jit import i64, implements, prefetch, u32
+from asr_fst.jit import i64, implements, prefetch, u32, u64
 
 WIDE_ARC = np.dtype([("dst", "<i8"), ("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4")], align=True)
 
@@ -28,12 +28,12 @@ def final_cost(view: Any, state: int) -> float:
     raise NotImplementedError("only kernels call this")
 
 
-def foresee(view: Any, state: int) -> None:
-    """Says that a state may be warmed soon. A view of a large graph starts to fetch where its arcs are."""
+def prefetch_state(view: Any, state: int) -> None:
+    """Says that a state may be expanded in the next frame. A large graph starts to fetch where its arcs are."""
     raise NotImplementedError("only kernels call this")
 
 
-def warm(view: Any, state: int) -> None:
+def prefetch_arcs(view: Any, state: int) -> None:
     """Says that a state will soon be expanded. A view of a large graph starts to fetch its arcs."""
     raise NotImplementedError("only kernels call this")
 
@@ -43,9 +43,9 @@ def emit(sink: Any, count: int, dst: int, ilabel: int, olabel: int, cost: float)
     raise NotImplementedError("only kernels call this")
 
 
-@implements(foresee, tuple)
-@implements(warm, tuple)
-def _fetch_nothing(view: Any, state: int) -> None:
+@implements(prefetch_state, tuple)
+@implements(prefetch_arcs, tuple)
+def _prefetch_nothing(view: Any, state: int) -> None:
     pass
 
 
@@ -70,7 +70,7 @@ def sorted_view(fst: Fst) -> ArrayView:
 
 @implements(expand, ArrayView)
 def _expand_array(view: ArrayView, state: int, bound: float, sink: Any, count: int) -> int:
-    for index in range(u32(view.offsets[np.uint64(state)]), u32(view.offsets[np.uint64(state + 1)])):
+    for index in range(u32(view.offsets[u64(state)]), u32(view.offsets[u64(state + 1)])):
         arc = view.arcs[index]
         if arc.cost > bound and arc.ilabel < view.first_stay:
             break
@@ -78,15 +78,15 @@ def _expand_array(view: ArrayView, state: int, bound: float, sink: Any, count: i
     return count
 
 
-@implements(foresee, ArrayView)
-def _foresee_array(view: ArrayView, state: int) -> None:
+@implements(prefetch_state, ArrayView)
+def _prefetch_array_state(view: ArrayView, state: int) -> None:
     prefetch(view.offsets, state)
 
 
-@implements(warm, ArrayView)
-def _warm_array(view: ArrayView, state: int) -> None:
-    first, last = view.offsets[np.uint64(state)], view.offsets[np.uint64(state + 1)] - 1
-    for line in range(6):
+@implements(prefetch_arcs, ArrayView)
+def _prefetch_array_arcs(view: ArrayView, state: int) -> None:
+    first, last = view.offsets[u64(state)], view.offsets[u64(state + 1)] - 1
+    for line in range(6):  # a cache line holds four arcs
         prefetch(view.arcs, min(first + 4 * line, last))
 
 

@@ -12,6 +12,8 @@ BEGINS = 1  # a word begins with this frame
 ENDS = 2  # this frame is in a word's last unit
 ENTERS = 4  # an arc that may follow an epsilon arc: in our own graphs, the first frame of a unit
 
+LABELS_PER_UNIT = 4
+
 # The row of each input label of a decoding graph. Row 0 is epsilon.
 TRANSITION = np.dtype([("column", "<i4"), ("cost", "<f4"), ("flags", "<i4"), ("unit", "<i4")], align=True)
 
@@ -25,9 +27,22 @@ def output_rows(words: np.ndarray, costs: np.ndarray | float = 0.0) -> np.ndarra
     return rows
 
 
+def weighted_tables(
+    transitions: np.ndarray, outputs: np.ndarray, transition_weight: float, word_penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Copies with these weights folded in. The penalty goes where a word begins or, if that is unmarked, is named."""
+    transitions, outputs, begins = transitions.copy(), outputs.copy(), transitions["flags"] & BEGINS != 0
+    transitions["cost"] *= transition_weight
+    if begins.any():
+        transitions["cost"][begins] += word_penalty
+    else:
+        outputs["cost"][outputs["word"] != 0] += word_penalty
+    return transitions, outputs
+
+
 def token_labels(tokens: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The token-graph labels of pronunciations, given end to end with the offset of each."""
-    labels = 4 * np.asarray(tokens, np.int32)
+    labels = LABELS_PER_UNIT * np.asarray(tokens, np.int32)
     labels[offsets[:-1]] |= BEGINS
     labels[offsets[1:] - 1] |= ENDS
     return frozen(labels)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.core import frozen, offsets_of
+from asr_fst.fst.core import frozen, group_by, offsets_of
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.io.store import load_arrays, save_arrays, stored_json
 from asr_fst.lang.lexicon import Entry, read_lexicon
@@ -90,10 +90,16 @@ class Lang:
     def unit(self) -> str:
         return self.speller.unit if self.speller else "phone"
 
+    def pronunciations(self, word: int, labels: np.ndarray | None = None) -> list[tuple[list[int], float]]:
+        """The tokens and cost of each pronunciation of a word's id. `labels` may stand in for `prons.tokens`."""
+        (bounds, order), (_, offsets, tokens, costs) = self._by_word, self.prons
+        own, tokens = order[bounds[word] : bounds[word + 1]].tolist(), tokens if labels is None else labels
+        return [(tokens[offsets[pron] : offsets[pron + 1]].tolist(), float(costs[pron])) for pron in own]
+
     def spell(self, word: str) -> list[int] | None:
         """The tokens of a word: its likeliest pronunciation, or its spelling if it is new."""
-        if (best := self._likeliest[self.words.ids.get(word, 0)]) >= 0:
-            return self.prons.tokens[self.prons.offsets[best] : self.prons.offsets[best + 1]].tolist()
+        if listed := self.pronunciations(self.words.ids.get(word, 0)):
+            return min(listed, key=lambda pron: pron[1])[0]
         pieces = self.speller.spell(word) if self.speller and is_ordinary(word) else None
         return [self.tokens.ids[piece] for piece in pieces] if pieces else None
 
@@ -104,15 +110,12 @@ class Lang:
 
     def unpronounced(self) -> list[str]:
         """The words of the table that the lexicon lacks."""
-        return [word for word, best in zip(self.words, self._likeliest, strict=True) if best < 0 and is_ordinary(word)]
+        counts = np.diff(self._by_word[0])
+        return [word for word, count in zip(self.words, counts, strict=True) if not count and is_ordinary(word)]
 
     @cached_property
-    def _likeliest(self) -> np.ndarray:
-        order = np.lexsort((self.prons.cost, self.prons.word))
-        words, first = np.unique(self.prons.word[order], return_index=True)
-        best = np.full(len(self.words), -1)
-        best[words] = order[first]
-        return best
+    def _by_word(self) -> tuple[np.ndarray, np.ndarray]:
+        return group_by(self.prons.word, len(self.words))
 
     def save_settings(self, folder: Path) -> None:
         """Writes what the folder's text files do not say, and a parsed copy of them that loads quickly."""

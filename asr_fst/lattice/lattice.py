@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -45,12 +46,8 @@ class Lattice:
     ) -> "Lattice":
         """From arcs in any order: their attributes, `src`, `dst`, and `word`, which indexes `names` ("" for none)."""
         src, dst, word = columns["src"], columns["dst"], columns["word"]
-        if not (
-            src.min() >= 0
-            and (dst > src).all()
-            and dst.max() < num_states
-            and 0 <= word.min() <= word.max() < len(names)
-        ):
+        forward = src.min() >= 0 and (dst > src).all() and dst.max() < num_states
+        if not (forward and 0 <= word.min() <= word.max() < len(names)):
             raise InputError("an arc's states or word are out of range")
         ids = {"": 0}
         labels = np.array([ids.setdefault(name, len(ids)) for name in names], np.int32)
@@ -83,14 +80,11 @@ class Lattice:
 
     def best_words(self, weights: Sequence[tuple[float, float]]) -> list[list[str]]:
         """The best words under each pair of LM weight and word penalty."""
-        fst, symbols = self.fst, self.words.symbols
+        fst, symbols, steps = self.fst, self.words.symbols, self.fst.num_states - 1
         lm_weights, penalties = np.array(weights, np.float32).T[:, :, None]
         # All the weighted copies, end to end, are one graph with one best path.
-        copies, steps = (
-            np.tile(fst.arcs.view(np.int32), len(weights)).view(ARC).reshape(len(weights), -1),
-            fst.num_states - 1,
-        )
-        copies["cost"] = fst.attrs["acoustic"] + lm_weights * fst.attrs["lm"] + penalties * (fst.olabel != 0)
+        copies = np.tile(fst.arcs.view(np.int32), len(weights)).view(ARC).reshape(len(weights), -1)
+        copies["cost"] = path_costs(fst.attrs, fst.arcs, lm_weights, penalties)
         copies["dst"] += steps * np.arange(len(weights))[:, None]
         offsets = np.append(fst.offsets[:steps] + fst.num_arcs * np.arange(len(weights))[:, None], [copies.size] * 2)
         final = np.full(len(offsets) - 1, np.inf, np.float32)
@@ -163,6 +157,6 @@ class Lattice:
         return Hypothesis(words, starts, ends, float(arcs["cost"].sum(dtype=np.float64)), self.complete)
 
 
-def path_costs(attrs: Mapping[str, np.ndarray], arcs: np.ndarray, lm_weight: float, word_penalty: float) -> np.ndarray:
-    costs = attrs["acoustic"] + np.float32(lm_weight) * attrs["lm"]
-    return costs + np.float32(word_penalty) * (arcs["olabel"] != 0) if word_penalty else costs
+def path_costs(attrs: Mapping[str, np.ndarray], arcs: np.ndarray, lm_weight: Any, word_penalty: Any) -> np.ndarray:
+    """The cost of each arc under these weights. Columns of weights give a row of costs for each."""
+    return attrs["acoustic"] + np.float32(lm_weight) * attrs["lm"] + np.float32(word_penalty) * (arcs["olabel"] != 0)

@@ -1,25 +1,31 @@
-"""The inner loop of the beam search: moves tokens through a view of a graph, one frame at a time.
+"""The inner loop of the search: frame-synchronous Viterbi beam search, by token passing over a view of a graph.
 
-A frame has two phases. Every token offers its arcs, and those within a running cutoff become *candidates*.
-Then, with the frame's best cost known, the cheapest candidate for each state becomes its new token. Epsilon
-arcs are followed between the two, in rounds, with the frame's cheapest way into a unit as a look-ahead.
+A *token* is the cheapest path to one state. Each frame, every token is expanded along its arcs, and an arc within
+a running cutoff becomes a *candidate*. Epsilon arcs read no frame, so their candidates become further tokens at
+once, in rounds. Then, with the frame's best cost known, candidates outside the beam are pruned, those for one state
+are *recombined* into the cheapest, and *histogram pruning* keeps `max_active` of these as the next frame's tokens.
+
+Between frames, no two tokens share a state, and costs are relative to the best token's, so float32 stays precise.
+A frame is read whole or not at all: after a lack of room, the caller grows the arrays and calls again. The C
+runtime repeats this arithmetic and this order, so a change to pruning goes into both.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from asr_fst.graph.views import emit, expand, final_cost, foresee, warm
+from asr_fst.fst.buffers import GOLDEN, mix
+from asr_fst.graph.views import emit, expand, final_cost, prefetch_arcs, prefetch_state
 from asr_fst.hmm.labels import BEGINS, ENDS
-from asr_fst.jit import f32, hot_kernel, i64, implements, inline, u32
+from asr_fst.jit import f32, hot_kernel, i64, implements, inline, u32, u64
 
 TOKEN = np.dtype(
     [
         ("state", "<i8"),
         ("history", "<u8"),  # a hash of the word sequences that lead here, and of their relative costs
-        ("cost", "<f4"),  # above the frame's best
-        ("lm", "<f4"),  # since `node`
-        ("node", "<i4"),
+        ("cost", "<f4"),
+        ("lm", "<f4"),  # the unweighted LM cost since `node`
+        ("node", "<i4"),  # the latest on its path
         ("end", "<i4"),  # one past the latest frame in a word's last unit since `node`, or -1
     ],
     align=True,
@@ -27,24 +33,24 @@ TOKEN = np.dtype(
 
 CANDIDATE = np.dtype(
     [
-        ("state", "<i8"),
-        ("token", "<i4"),
+        ("state", "<i8"),  # where the arc leads
+        ("token", "<i4"),  # the token that takes it
         ("ilabel", "<i4"),
         ("olabel", "<i4"),
-        ("lm", "<f4"),
-        ("cost", "<f4"),
-        ("slot", "<i4"),
+        ("lm", "<f4"),  # the arc's own cost
+        ("cost", "<f4"),  # the whole path's; infinite once the candidate is used up
+        ("slot", "<i4"),  # of `state`, in the hash table
     ],
     align=True,
 )
 
-# What the search remembers of a path: a node is made where a word begins or is named, and where two paths with
-# different words meet. Nodes point backwards, and node 0 is the start.
+# The backpointers. A node is made only where a word begins or is named, and where paths with different words
+# recombine. It points to earlier nodes, and node 0 is the start.
 NODE = np.dtype(
     [
         ("cost", "<f8"),  # of the best path up to here
         ("previous", "<i4"),
-        ("rival", "<i4"),  # the last node of a dearer path to the same place, or -1
+        ("alternative", "<i4"),  # the last node of a dearer path to the same state, or -1
         ("word", "<i4"),  # as in `OUTPUT`
         ("begin", "<i4"),  # the frame, if a word begins here, or -1
         ("end", "<i4"),  # the token's `end`
@@ -62,13 +68,14 @@ STATUS = np.dtype(
         ("beam", "<f4"),
         ("lattice_beam", "<f4"),  # negative for one-best
         ("least_output", "<f4"),  # the lowest cost of an output label, or 0
-        ("next_beam", "<f4"),  # narrower than `beam` after a frame that had too many tokens
+        ("adaptive_beam", "<f4"),  # narrower than `beam` after a frame that had too many tokens
+        ("look_ahead", "<f4"),  # the least that this frame costs on an arc into a unit
         ("min_active", "<i8"),
         ("max_active", "<i8"),
         ("first", "<i8"),  # the current tokens are tokens[first:first + count]
         ("count", "<i8"),
-        ("best", "<i8"),
-        ("nodes", "<i8"),
+        ("best", "<i8"),  # the index of the best token
+        ("nodes", "<i8"),  # how many are in use
         ("collect_at", "<i8"),  # the number of nodes at which the search stops to drop dead ones
         ("frame", "<i8"),
         ("marks_words", "?"),
@@ -80,229 +87,233 @@ STATUS = np.dtype(
 DONE, FULL, COLLECT, NOT_A_NUMBER = range(4)
 _MAX_ROUNDS = 256  # of epsilon arcs in a row
 _BATCH = 64  # tokens between updates of the running cutoff
-_FAR = f32(1e30)
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_FAR = f32(1e30)  # the highest cutoff, which an infinite cost still misses
 
 
 class Workspace(NamedTuple):
     """Everything that a search reads and writes, but for its graph."""
 
     status: np.ndarray
-    transitions: np.ndarray  # weighted; epsilon reads the column after the last
+    transitions: np.ndarray  # weighted; epsilon has a column of its own, after the last
     outputs: np.ndarray
     entry_costs: np.ndarray  # for each column, its cheapest transition that may follow an epsilon
-    prices: np.ndarray  # the frame's cost of each column, then the look-ahead
+    frame_costs: np.ndarray  # what this frame will cost a path, by column; after an epsilon, at least the look-ahead
+    nodes: np.ndarray
     tokens: np.ndarray  # two halves, for this frame and the next
     candidates: np.ndarray  # as long as one half
-    detours: np.ndarray  # the candidates of epsilon arcs
-    slots: np.ndarray  # a hash table of states, four times as long
-    taken: np.ndarray  # its slots in use
-    costs: np.ndarray
-    nodes: np.ndarray
+    epsilons: np.ndarray  # the candidates of epsilon arcs
+    table: np.ndarray  # a hash table, four times as long: the cheapest candidate for each state, or -1
+    slot_tokens: np.ndarray  # the token that each slot became
+    active: np.ndarray  # the slots in use
+    active_costs: np.ndarray
 
 
-class _Offer(NamedTuple):
-    """The sink for the arcs of one token."""
+class _CandidateSink(NamedTuple):
+    """Turns the arcs of one token into candidates."""
 
     candidates: np.ndarray
     transitions: np.ndarray
-    prices: np.ndarray
+    frame_costs: np.ndarray
     token: int
     cost: float
     lm_weight: float
-    limit: float
+    cutoff: float
 
 
-@implements(emit, _Offer)
-def _emit_offer(offer: _Offer, count: int, dst: int, ilabel: int, olabel: int, cost: float) -> int:
-    row = offer.transitions[u32(ilabel)]
-    total = offer.cost + offer.lm_weight * cost + (row.cost + offer.prices[u32(row.column)])
+@implements(emit, _CandidateSink)
+def _emit_candidate(sink: _CandidateSink, count: int, dst: int, ilabel: int, olabel: int, cost: float) -> int:
+    row = sink.transitions[u32(ilabel)]
+    total = sink.cost + sink.lm_weight * cost + (row.cost + sink.frame_costs[u32(row.column)])
     # Written whether or not it is kept, since that branch is unpredictable.
-    new = offer.candidates[np.uint64(min(count, len(offer.candidates) - 1))]
-    new.state, new.token, new.ilabel, new.olabel, new.lm, new.cost = dst, offer.token, ilabel, olabel, cost, total
-    return count + (total <= offer.limit)
+    new = sink.candidates[u64(min(count, len(sink.candidates) - 1))]
+    new.state, new.token, new.ilabel, new.olabel, new.lm, new.cost = dst, sink.token, ilabel, olabel, cost, total
+    return count + (total <= sink.cutoff)
 
 
 @inline
-def _mix(history: np.uint64, value: Any) -> np.uint64:
-    mixed = (history ^ np.uint64(value)) * _MIX
-    return mixed ^ (mixed >> np.uint64(29))
-
-
-@inline
-def _add_node(w: Workspace, token: Any, offset: float, word: int, begin: int, spelling: float, rival: int) -> None:
+def _add_node(w: Workspace, token: Any, offset: float) -> Any:
+    """Ends the token's path in a new node, with no word yet."""
     status = w.status[0]
-    node = w.nodes[np.uint64(status.nodes)]
-    node.cost, node.previous, node.rival = offset + token.cost, token.node, rival
-    node.word, node.begin, node.end, node.lm, node.spelling = word, begin, token.end, token.lm, spelling
+    node = w.nodes[u64(status.nodes)]
+    node.cost, node.previous, node.end, node.lm = offset + token.cost, token.node, token.end, token.lm
+    node.alternative, node.word, node.begin, node.spelling = -1, 0, -1, 0
     token.node, token.end, token.lm = status.nodes, -1, 0
     status.nodes += 1
+    return node
 
 
 @inline
-def _follow(w: Workspace, candidate: Any, token: Any, best: float) -> None:
+def _pass_token(w: Workspace, candidate: Any, token: Any, best: float) -> None:
     """Makes `token` the result of a candidate."""
     status, source = w.status[0], w.tokens[u32(candidate.token)]
     flags, word = w.transitions[u32(candidate.ilabel)].flags, w.outputs[u32(candidate.olabel)].word
     token.state, token.cost, token.lm = candidate.state, candidate.cost - best, source.lm + candidate.lm
     token.history, token.node, token.end = source.history, source.node, source.end
     if word | (flags & BEGINS):
-        begin = status.frame if flags & BEGINS or not status.marks_words else -1
-        _add_node(w, token, status.offset + best, word, begin, candidate.lm if word < 0 else 0, -1)
+        node = _add_node(w, token, status.offset + best)
+        node.word, node.spelling = word, candidate.lm if word < 0 else 0
+        node.begin = status.frame if flags & BEGINS or not status.marks_words else -1
         if word:
-            token.history = _mix(token.history, 2 * word + (begin >= 0 and word < 0))
+            first_piece = word < 0 and node.begin >= 0  # tells the spelled words AB and A B apart
+            token.history = mix(token.history, 2 * word + first_piece)
     token.end = status.frame + 1 if flags & ENDS else token.end
 
 
 @inline
-def _cap(w: Workspace, candidates: np.ndarray, count: int, best: float) -> int:
-    """Keeps the `max_active` cheapest of the taken slots, found by bisection, and frees the others."""
-    status = w.status[0]
-    high = best
-    for index in range(count):
-        w.costs[index] = candidates[w.slots[w.taken[index]]].cost
-        high = max(high, w.costs[index])
+def _recombine(w: Workspace, candidates: np.ndarray, cutoff: float) -> tuple[int, bool]:
+    """Fills the table from the candidates within the cutoff. Returns how many states they reach, and if any met."""
+    bits = 2
+    while 1 << bits < 4 * len(candidates) and 2 << bits <= len(w.table):
+        bits += 1
+    for index in range(1 << bits):
+        w.table[u64(index)] = -1
+    last_slot, size, met = u64((1 << bits) - 1), 0, False
+    for index in range(len(candidates)):
+        candidate = candidates[u64(index)]
+        if candidate.cost > cutoff:
+            continue
+        slot = (u64(candidate.state) * GOLDEN) >> u64(64 - bits)  # Fibonacci hashing, then linear probing
+        while w.table[slot] >= 0 and candidates[u32(w.table[slot])].state != candidate.state:
+            slot = (slot + u64(1)) & last_slot
+        candidate.slot = slot
+        if w.table[slot] < 0:
+            w.table[slot], w.active[u64(size)] = index, slot
+            size += 1
+        else:
+            met = True
+            if candidate.cost < candidates[u32(w.table[slot])].cost:
+                w.table[slot] = index
+    return size, met
+
+
+@inline
+def _histogram_prune(w: Workspace, candidates: np.ndarray, size: int, best: float) -> int:
+    """Keeps the `max_active` cheapest active slots, by bisecting on their cost, and narrows the next beam to match."""
+    status, costs, high = w.status[0], w.active_costs, best
+    for index in range(size):
+        costs[index] = candidates[w.table[w.active[index]]].cost
+        high = max(high, costs[index])
     low, below = f32(best - 1), 0
     for _ in range(16):
         middle, within = f32((low + high) / 2), 0
-        for index in range(count):
-            within += w.costs[np.uint64(index)] <= middle
+        for index in range(size):
+            within += costs[u64(index)] <= middle
         if within > status.max_active:
             high = middle
         else:
             low, below = middle, within
     kept, spare = 0, status.max_active - below
-    for index in range(count):
-        tied = low < w.costs[index] <= high and spare > 0
-        if w.costs[index] <= low or tied:
-            w.taken[kept] = w.taken[index]
+    for index in range(size):
+        tied = low < costs[index] <= high and spare > 0
+        if costs[index] <= low or tied:
+            w.active[kept] = w.active[index]
             kept, spare = kept + 1, spare - tied
         else:
-            w.slots[w.taken[index]] = -1
-    status.next_beam = min(status.beam, high - best + 0.5)
+            w.table[w.active[index]] = -1
+    status.adaptive_beam = min(status.beam, high - best + 0.5)
     return kept
 
 
-@hot_kernel
-def _settle(w: Workspace, candidates: np.ndarray, count: int, best: float, cutoff: float, first: int, cap: bool) -> int:
-    """Makes a token, from `first` on, of each state's cheapest candidate within the cutoff, and counts them."""
+@inline
+def _link_alternatives(w: Workspace, candidates: np.ndarray, best: float, cutoff: float, spare: Any) -> None:
+    """For the lattice, links to each token the paths with other words that lost to it within the lattice beam."""
     status = w.status[0]
-    bits = 2
-    while 1 << bits < 4 * count and 2 << bits <= len(w.slots):
-        bits += 1
-    for index in range(1 << bits):
-        w.slots[np.uint64(index)] = -1
-    mask, size, merged = np.uint64((1 << bits) - 1), 0, False
-    for index in range(count):
-        candidate = candidates[np.uint64(index)]
-        if candidate.cost > cutoff:
+    for index in range(len(candidates)):
+        loser = candidates[u64(index)]
+        if loser.cost > cutoff or w.table[u32(loser.slot)] < 0:
             continue
-        slot = (np.uint64(candidate.state) * _MIX) >> np.uint64(64 - bits)
-        while w.slots[slot] >= 0 and candidates[u32(w.slots[slot])].state != candidate.state:
-            slot = (slot + np.uint64(1)) & mask
-        candidate.slot = slot
-        if w.slots[slot] < 0:
-            w.slots[slot], w.taken[np.uint64(size)] = index, slot
-            size += 1
-        else:
-            merged = True
-            if candidate.cost < candidates[u32(w.slots[slot])].cost:
-                w.slots[slot] = index
-    if cap and size > status.max_active:
-        size = _cap(w, candidates, size, best)
-    least = f32(np.inf)
-    for index in range(size):
-        slot = u32(w.taken[np.uint64(index)])
-        winner = candidates[u32(w.slots[slot])]
-        _follow(w, winner, w.tokens[np.uint64(first + index)], best)
-        if cap and winner.cost < least:
-            least, status.best = winner.cost, first + index
-        w.slots[slot], winner.cost = first + index, np.inf
-    if merged and status.lattice_beam >= 0:
-        rival = w.tokens[first + size]
-        for index in range(count):
-            loser = candidates[np.uint64(index)]
-            if loser.cost > cutoff or w.slots[u32(loser.slot)] < 0:
+        token = w.tokens[u32(w.slot_tokens[u32(loser.slot)])]
+        behind = loser.cost - best - token.cost
+        if behind <= status.lattice_beam:
+            nodes = status.nodes
+            _pass_token(w, loser, spare, best)
+            if spare.history == token.history:  # the same words, differently aligned or backed off
+                status.nodes = nodes
                 continue
-            token = w.tokens[u32(w.slots[u32(loser.slot)])]
-            behind = loser.cost - best - token.cost
-            if behind <= status.lattice_beam:
-                nodes = status.nodes
-                _follow(w, loser, rival, best)
-                if rival.history == token.history:  # the same words, differently aligned or backed off
-                    status.nodes = nodes
-                    continue
-                _add_node(w, rival, status.offset + best, 0, -1, 0, -1)
-                _add_node(w, token, status.offset + best, 0, -1, 0, rival.node)
-                token.history = _mix(_mix(token.history, rival.history + np.uint64(1)), i64(behind * 1024))
+            _add_node(w, spare, status.offset + best)
+            _add_node(w, token, status.offset + best).alternative = spare.node
+            token.history = mix(mix(token.history, spare.history + u64(1)), i64(behind * 1024))
+
+
+@hot_kernel
+def _make_tokens(w: Workspace, candidates: np.ndarray, best: float, cutoff: float, first: int, emitting: bool) -> int:
+    """Makes a token, from `first` on, of each state's cheapest candidate within the cutoff, and counts them."""
+    status, least = w.status[0], f32(np.inf)
+    size, met = _recombine(w, candidates, cutoff)
+    if emitting and size > status.max_active:
+        size = _histogram_prune(w, candidates, size, best)
+    for index in range(size):
+        slot = u32(w.active[u64(index)])
+        winner, w.slot_tokens[slot] = candidates[u32(w.table[slot])], first + index
+        _pass_token(w, winner, w.tokens[u64(first + index)], best)
+        if emitting and winner.cost < least:
+            least, status.best = winner.cost, first + index
+        winner.cost = np.inf
+    if met and status.lattice_beam >= 0:
+        _link_alternatives(w, candidates, best, cutoff, w.tokens[first + size])
     return size
 
 
 @inline
 def _has_room(w: Workspace, candidates: int, tokens: int) -> bool:
-    """Whether settling this many candidates is safe, after this many tokens."""
+    """Whether this many candidates can become tokens, after this many. Each may need three nodes."""
     return candidates + tokens + 1 < len(w.candidates) and w.status[0].nodes + 3 * candidates + 1 < len(w.nodes)
 
 
 @inline
-def _offer_all(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
+def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
     """Gathers the candidates of the current tokens, and of those that epsilon arcs add after them.
 
     Returns the number of candidates (-1 if out of room), the end of the tokens, and the best candidate's cost.
     """
-    status = w.status[0]
-    look_ahead, lm_weight, margin = w.prices[len(w.prices) - 1], status.lm_weight, beam - status.least_output
-    leader, per_lm = w.tokens[status.best], f32(1) / lm_weight
-    # The best token goes first, to seed the cutoff.
-    w.tokens[len(w.tokens) - 1] = leader
+    status, spare = w.status[0], len(w.tokens) - 1
+    look_ahead, lm_weight, margin = status.look_ahead, status.lm_weight, beam - status.least_output
+    # The best token goes first, in a batch of its own, to seed the cutoff.
+    w.tokens[spare] = w.tokens[status.best]
     w.tokens[status.best] = w.tokens[status.first]
-    w.tokens[status.first] = w.tokens[len(w.tokens) - 1]
+    w.tokens[status.first] = w.tokens[spare]
     status.best = status.first
-    at, end, stop, count, detours, rounds = status.first, status.first + status.count, status.first + 1, 0, 0, 0
-    best = f32(np.inf)
-    for index in range(at, end):
-        warm(view, w.tokens[np.uint64(index)].state)
-    while at < end:
-        limit, seen = min(best + margin, _FAR), count
-        for index in range(at, stop):
-            token = w.tokens[np.uint64(index)]
-            offer = _Offer(w.candidates, w.transitions, w.prices, index, token.cost, lm_weight, limit)
-            count = expand(view, token.state, (limit - token.cost - look_ahead) * per_lm, offer, count)
+    start, stop, end = status.first, status.first + 1, status.first + status.count
+    count, epsilons, rounds, best, per_lm = 0, 0, 0, f32(np.inf), f32(1) / lm_weight
+    for index in range(start, end):
+        prefetch_arcs(view, w.tokens[u64(index)].state)
+    while start < end:
+        cutoff, seen = min(best + margin, _FAR), count
+        for index in range(start, stop):
+            token = w.tokens[u64(index)]
+            sink = _CandidateSink(w.candidates, w.transitions, w.frame_costs, index, token.cost, lm_weight, cutoff)
+            count = expand(view, token.state, (cutoff - token.cost - look_ahead) * per_lm, sink, count)
         if count >= len(w.candidates):
             return -1, end, best
         for index in range(seen, count):
-            candidate = w.candidates[np.uint64(index)]
-            candidate.cost += w.outputs[u32(candidate.olabel)].cost
-            if candidate.ilabel == 0:
-                w.detours[detours] = candidate
-                w.detours[detours].cost = (
-                    w.tokens[candidate.token].cost + lm_weight * candidate.lm + w.outputs[candidate.olabel].cost
-                )
-                candidate.cost = np.inf
-                detours += 1
+            candidate = w.candidates[u64(index)]
+            output_cost = w.outputs[u32(candidate.olabel)].cost
+            candidate.cost += output_cost
+            if candidate.ilabel == 0:  # it moves to `epsilons`, without the look-ahead
+                w.epsilons[epsilons] = candidate
+                w.epsilons[epsilons].cost = w.tokens[candidate.token].cost + lm_weight * candidate.lm + output_cost
+                candidate.cost, epsilons = np.inf, epsilons + 1
             best = min(best, candidate.cost)
-            foresee(view, candidate.state)
-        if stop == end and detours and rounds < _MAX_ROUNDS:
-            if not _has_room(w, detours, end - status.first):
+            prefetch_state(view, candidate.state)
+        if stop == end and epsilons and rounds < _MAX_ROUNDS:
+            if not _has_room(w, epsilons, end - status.first):
                 return -1, end, best
-            cutoff = min(best + margin - look_ahead, _FAR)
-            end += _settle(w, w.detours, detours, f32(0), cutoff, end, False)
+            end += _make_tokens(w, w.epsilons[:epsilons], f32(0), min(best + margin - look_ahead, _FAR), end, False)
             for index in range(stop, end):
-                warm(view, w.tokens[np.uint64(index)].state)
-            detours, rounds = 0, rounds + 1
-        at, stop = stop, min(stop + _BATCH, end)
+                prefetch_arcs(view, w.tokens[u64(index)].state)
+            epsilons, rounds = 0, rounds + 1
+        start, stop = stop, min(stop + _BATCH, end)
     return count if _has_room(w, count, 0) else -1, end, best
 
 
 @inline
-def _offer_ends(view: Any, w: Workspace, end: int) -> tuple[int, float]:
+def _final_candidates(view: Any, w: Workspace, end: int) -> tuple[int, float]:
     """Makes candidates for one last state: of the final tokens or, if there are none, of all that read a frame."""
-    status = w.status[0]
-    count, best = 0, f32(np.inf)
-    for attempt in range(2):
-        for index in range(status.first, status.first + status.count if attempt else end):
+    status, count, best = w.status[0], 0, f32(np.inf)
+    for any_state in (False, True):
+        for index in range(status.first, status.first + status.count if any_state else end):
             token, new = w.tokens[index], w.candidates[count]
-            new.lm = 0 if attempt else final_cost(view, token.state)
+            new.lm = 0 if any_state else final_cost(view, token.state)
             if new.lm < np.inf:
                 new.state, new.token, new.ilabel, new.olabel = 0, index, 0, 0
                 new.cost = token.cost + status.lm_weight * new.lm
@@ -314,15 +325,16 @@ def _offer_ends(view: Any, w: Workspace, end: int) -> tuple[int, float]:
 
 
 @inline
-def _set_prices(w: Workspace, log_probs: np.ndarray, frame: int) -> bool:
-    """Returns whether the frame is free of NaN and plus infinity."""
-    look_ahead, sound = f32(np.inf), True
+def _load_frame(w: Workspace, log_probs: np.ndarray, frame: int) -> bool:
+    """Returns whether the frame is free of NaN and plus infinity. Past the last frame, only epsilons can be taken."""
+    last = frame == len(log_probs)
+    look_ahead, valid = f32(0 if last else np.inf), True
     for column in range(len(w.entry_costs)):
-        price = w.prices[np.uint64(column)] = -log_probs[np.uint64(frame), np.uint64(column)]
-        look_ahead = min(look_ahead, price + w.entry_costs[np.uint64(column)])
-        sound &= price > -np.inf
-    w.prices[len(w.entry_costs)] = look_ahead
-    return sound
+        cost = w.frame_costs[u64(column)] = f32(np.inf) if last else -log_probs[u64(frame), u64(column)]
+        look_ahead = min(look_ahead, cost + w.entry_costs[u64(column)])
+        valid &= cost > -np.inf
+    w.status[0].look_ahead = w.frame_costs[len(w.entry_costs)] = look_ahead
+    return valid
 
 
 def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> int:
@@ -333,33 +345,30 @@ def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> in
     status = w.status[0]
     for frame in range(len(log_probs) + closing):
         last = frame == len(log_probs)
-        if last:
-            for column in range(len(w.prices)):
-                w.prices[column] = np.inf if column < len(w.entry_costs) else 0
-        elif status.nodes >= status.collect_at:
+        if not last and status.nodes >= status.collect_at:
             return COLLECT
-        elif not _set_prices(w, log_probs, frame):
+        if not _load_frame(w, log_probs, frame):
             return NOT_A_NUMBER
-        other, nodes, beam = len(w.candidates) - status.first, status.nodes, status.next_beam
-        usual_beam, leader = beam, status.best
-        for attempt in range(4):
-            count, end, best = _offer_all(view, w, beam)
+        other_half, nodes = len(w.candidates) - status.first, status.nodes
+        beam = first_beam = status.adaptive_beam
+        for attempt in range(4):  # the beam doubles until `min_active` tokens survive
+            count, end, best = _expand_tokens(view, w, beam)
             if count < 0 or (last and not _has_room(w, end - status.first, 0)):
-                status.nodes, status.next_beam = nodes, usual_beam
+                status.nodes, status.adaptive_beam = nodes, first_beam
                 return FULL
             if last:
-                count, best = _offer_ends(view, w, end)
-            leader, status.next_beam = status.best, status.beam
-            size = _settle(w, w.candidates, count, best, _FAR if last else min(best + beam, _FAR), other, True)
+                count, best = _final_candidates(view, w, end)
+            cutoff, status.adaptive_beam = _FAR if last else min(best + beam, _FAR), status.beam
+            size = _make_tokens(w, w.candidates[:count], best, cutoff, other_half, True)
             if last or size >= status.min_active or attempt == 3:
                 break
-            status.nodes, status.best, beam = nodes, leader, f32(2) * beam
+            status.nodes, status.best, beam = nodes, status.first, f32(2) * beam
         if size:
-            status.first, status.count = other, size
+            status.first, status.count = other_half, size
             status.offset += best
         else:  # no arc can read this frame, so it is passed over
             status.nodes, status.complete = nodes, False
         if last:
-            _add_node(w, w.tokens[status.best], status.offset, 0, -1, 0, -1)
+            _add_node(w, w.tokens[status.best], status.offset)
         status.frame += not last
     return DONE

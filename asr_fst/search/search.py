@@ -1,20 +1,20 @@
 """The one beam search: begin, step, end."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.core import frozen
 from asr_fst.graph.graph import Graph
-from asr_fst.hmm.labels import BEGINS, ENTERS
+from asr_fst.hmm.labels import ENTERS, TRANSITION, weighted_tables
 from asr_fst.jit import kernel_over
 from asr_fst.lang.spelling import token_text
 from asr_fst.lattice.hypothesis import Hypothesis
 from asr_fst.search.frames import CANDIDATE, COLLECT, FULL, NODE, NOT_A_NUMBER, STATUS, TOKEN, Workspace, advance
 from asr_fst.search.settings import SearchSettings
-from asr_fst.search.trace import Trace, drop_dead_nodes, settled_frame, trace_words
+from asr_fst.search.trace import Trace, last_shared_begin, prune_nodes, trace_words
 
 if TYPE_CHECKING:
     from asr_fst.lattice.lattice import Lattice
@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 MAX_FRAMES = 1 << 30
 _FIRST_COLLECTION = 1 << 15  # nodes
 _NODE_BUDGET = (1 << 18, 100)  # live nodes, and more for each frame; past it, the lattice beam narrows
+
+
+def _row(dtype: np.dtype, **fields: Any) -> tuple[Any, ...]:
+    """A record whose other fields are 0."""
+    return tuple([fields.get(name, 0) for name in dtype.names or ()])
+
+
+_START_TOKEN, _START_NODE = _row(TOKEN, end=-1), _row(NODE, alternative=-1, begin=-1, end=-1)
 
 
 class Search:
@@ -37,30 +45,25 @@ class Search:
     """
 
     def __init__(self, graph: Graph, settings: SearchSettings | None = None) -> None:
-        self.graph, self.settings = graph, settings or SearchSettings()
-        self._advance = kernel_over(advance, graph.view)
-        self._columns = graph.num_columns
-        transitions, outputs = graph.transitions.copy(), graph.outputs.copy()
-        transitions["cost"] *= self.settings.transition_weight
-        if graph.marks_words:
-            transitions["cost"][transitions["flags"] & BEGINS != 0] += self.settings.word_penalty
-        else:
-            outputs["cost"][outputs["word"] != 0] += self.settings.word_penalty
+        self.graph, self.settings = graph, (settings := settings or SearchSettings())
+        self._advance, self._columns = kernel_over(advance, graph.view), graph.num_columns
+        weights = settings.transition_weight, settings.word_penalty
+        transitions, outputs = weighted_tables(graph.transitions, graph.outputs, *weights)
         entry_costs = np.full(self._columns, np.inf, np.float32)
         entries = transitions[transitions["flags"] & ENTERS != 0]
         np.minimum.at(entry_costs, entries["column"], entries["cost"])
-        transitions[0] = (self._columns, 0, 0, 0)
+        transitions[0] = _row(TRANSITION, column=self._columns)
 
         self._initial = np.zeros(1, STATUS)
-        for name in ("lm_weight", "beam", "min_active", "max_active"):
-            self._initial[name] = getattr(self.settings, name)
-        self._initial["beam"] = self._initial["next_beam"] = min(self.settings.beam, 1e20)
-        self._initial["lattice_beam"] = min(self.settings.lattice_beam, 1e20) if self.settings.lattices else -1
+        for name in ("lm_weight", "min_active", "max_active"):
+            self._initial[name] = getattr(settings, name)
+        self._initial["beam"] = self._initial["adaptive_beam"] = min(settings.beam, 1e20)
+        self._initial["lattice_beam"] = min(settings.lattice_beam, 1e20) if settings.lattices else -1
         self._initial["least_output"] = min(outputs["cost"].min(), 0)
         self._initial[["count", "nodes", "collect_at"]] = (1, 1, _FIRST_COLLECTION)
         self._initial[["marks_words", "complete"]] = (graph.marks_words, True)
         tables = (frozen(transitions), frozen(outputs), frozen(entry_costs), np.empty(self._columns + 1, np.float32))
-        self._work = Workspace(self._initial.copy(), *tables, *_buffers(1 << 10), np.empty(1 << 16, NODE))
+        self._work = Workspace(self._initial.copy(), *tables, nodes=np.empty(1 << 16, NODE), **_buffers(1 << 10))
         self._status = self._work.status[0]
         self._no_frames = frozen(np.empty((0, self._columns), np.float32))
         self.begin()
@@ -73,8 +76,8 @@ class Search:
     def begin(self) -> None:
         """Starts an utterance."""
         self._work.status[:] = self._initial
-        self._work.tokens[0] = (0, 0, 0, 0, 0, -1)
-        self._work.nodes[0] = (0, 0, -1, 0, -1, -1, 0, 0)
+        self._work.tokens[0] = _START_TOKEN
+        self._work.nodes[0] = _START_NODE
         self._ended = False
 
     def step(self, log_probs: np.ndarray) -> None:
@@ -87,12 +90,13 @@ class Search:
         if self._ended:
             return self._best(status["nodes"], bool(status["complete"]))
         token = self._work.tokens[status["best"]]
-        nodes[status["nodes"]] = (status["offset"], token["node"], -1, 0, -1, token["end"], token["lm"], 0)
+        path = {"cost": status["offset"], "previous": token["node"], "end": token["end"], "lm": token["lm"]}
+        nodes[status["nodes"]] = _row(NODE, alternative=-1, begin=-1, **path)
         return self._best(status["nodes"] + 1, complete=False)
 
     def settled_frame(self) -> int:
         """The words of `partial` that start before this frame will not change."""
-        return settled_frame(self._work.nodes, self._status["nodes"], self._tokens()["node"].copy())
+        return last_shared_begin(self._work.nodes, self._tokens()["node"].copy(), np.zeros(self._status["nodes"], bool))
 
     def end(self) -> Hypothesis:
         """Ends the utterance, and gives its best words: those so far, if no path reached a final state."""
@@ -114,14 +118,13 @@ class Search:
             raise InputError("a lattice needs the setting `lattices`, and comes after `end`")
         complete = bool(self._status["complete"])
         trace = self._trace(self._status["nodes"], float(self._status["lattice_beam"]), complete)
-        arcs = trace.arcs
-        found, labels = np.unique(arcs["word"], return_inverse=True)
-        names = [self._name(trace, word) for word in found.tolist()]
-        settings = self.settings
-        cost = arcs["cost"] - settings.lm_weight * arcs["lm"] - settings.word_penalty * (arcs["word"] != 0)
+        arcs, settings = trace.arcs, self.settings
+        keys, labels = np.unique(trace.word_keys(), return_inverse=True)
+        names = [self._name(trace, key) for key in keys.tolist()]
+        cost = arcs["cost"] - settings.lm_weight * arcs["lm"] - settings.word_penalty * (keys[labels] != 0)
         columns = {name: arcs[name] for name in ("src", "dst", "lm", "spelling", "start", "end")} | {"acoustic": cost}
         weights = settings.lm_weight, settings.word_penalty
-        lattice = Lattice.from_columns(columns | {"word": labels}, names, trace.num_states, *weights, complete)
+        lattice = Lattice.from_columns(columns | {"word": labels}, names, int(arcs["dst"][-1]) + 1, *weights, complete)
         return replace(lattice, unknown_cost=self.graph.unknown_cost)
 
     def _checked(self, log_probs: np.ndarray) -> np.ndarray:
@@ -163,16 +166,16 @@ class Search:
             size *= 2
         nodes = np.empty(max(len(work.nodes), 2 * status["nodes"] + 16 * size), NODE)
         nodes[: status["nodes"]] = work.nodes[: status["nodes"]]
-        self._work = Workspace(*work[:5], *_buffers(size), nodes)
+        self._work = work._replace(nodes=nodes, **_buffers(size))
         self._work.tokens[: len(tokens)] = tokens
         status["best"] -= status["first"]
         status["first"] = 0
 
     def _collect(self) -> None:
-        status, tokens = self._status, self._tokens()
+        status, tokens, nodes = self._status, self._tokens(), self._work.nodes
         roots, budget = tokens["node"].copy(), _NODE_BUDGET[0] + _NODE_BUDGET[1] * self.frames
         while True:
-            status["nodes"] = drop_dead_nodes(self._work.nodes, status["nodes"], roots, float(status["lattice_beam"]))
+            status["nodes"] = len(prune_nodes(nodes[: status["nodes"]], roots, float(status["lattice_beam"]), nodes))
             if status["nodes"] <= budget or status["lattice_beam"] < 0.5:
                 break
             status["lattice_beam"] = 0.75 * min(status["lattice_beam"], 100)
@@ -180,23 +183,24 @@ class Search:
         status["collect_at"] = _FIRST_COLLECTION + 2 * status["nodes"]
 
     def _trace(self, count: int, beam: float, complete: bool) -> Trace:
-        return trace_words(self._work.nodes, count, beam, keep_unended=complete or not self._initial["marks_words"][0])
+        return trace_words(self._work.nodes[:count], beam, keep_unended=complete or not self._initial["marks_words"][0])
 
-    def _name(self, trace: Trace, word: int) -> str:
-        if word >= 0 or self.graph.tokens is None:
-            return self.graph.words.symbols[word] if word else ""
-        return "".join(token_text(self.graph.tokens[token]) for token in trace.tokens(word))
+    def _name(self, trace: Trace, key: int) -> str:
+        if key >= 0 or self.graph.tokens is None:
+            return self.graph.words.symbols[key] if key else ""
+        return "".join(token_text(self.graph.tokens[token]) for token in trace.tokens(-key))
 
     def _best(self, count: int, complete: bool) -> Hypothesis:
         trace = self._trace(count, -1.0, complete)
-        arcs = zip(*(trace.arcs[name].tolist() for name in ("word", "start", "end")), strict=True)
-        named = [(name, start, end) for word, start, end in arcs if (name := self._name(trace, word))]
+        arcs = zip(trace.word_keys().tolist(), trace.arcs["start"].tolist(), trace.arcs["end"].tolist(), strict=True)
+        named = [(name, start, end) for key, start, end in arcs if (name := self._name(trace, key))]
         words, starts, ends = zip(*named, strict=True) if named else ((), (), ())
         return Hypothesis(list(words), list(starts), list(ends), float(self._work.nodes[count - 1]["cost"]), complete)
 
 
-def _buffers(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The workspace's arrays from `tokens` to `costs`, for this many candidates (a power of two)."""
-    candidates, detours = np.empty((2, size), CANDIDATE)
-    slots, taken = np.empty(4 * size, np.int32), np.empty(size, np.int32)
-    return np.empty(2 * size, TOKEN), candidates, detours, slots, taken, np.empty(size, np.float32)
+def _buffers(size: int) -> dict[str, np.ndarray]:
+    """The workspace's arrays that grow with the number of candidates, a power of two."""
+    arrays = {name: np.empty(size, CANDIDATE) for name in ("candidates", "epsilons")}
+    arrays |= {name: np.empty(4 * size, np.int32) for name in ("table", "slot_tokens")}
+    arrays |= {"active": np.empty(size, np.int32), "active_costs": np.empty(size, np.float32)}
+    return arrays | {"tokens": np.empty(2 * size, TOKEN)}

@@ -1,13 +1,15 @@
 """The search, its lattices and rescoring against brute force."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from toy import Toy, ToyLm
+from toy import LN10, Toy, ToyLm
 
 from asr_fst.graph.compile import compile_graph
+from asr_fst.lattice import scorer as scorer_module
 from asr_fst.lattice.archive import _unpack_lattice, pack_lattice
 from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lm.model import load_lm
@@ -58,6 +60,73 @@ def test_search_lattice_and_rescoring_equal_brute_force(seed, topology, tmp_path
         expected = totals(acoustic, big, *pair)
         assert sequences(rescored.weighted(*pair)) == pytest.approx(expected, abs=5e-3)
         assert tuple(words) == min(expected, key=expected.get)
+
+
+class PlainScorer:
+    """A `Scorer` that asks a function about each word, and keeps its batches."""
+
+    def __init__(self, context, cost):
+        self.context, self.cost, self.batches = context, cost, []
+
+    def costs(self, histories, words):
+        self.batches.append(list(zip(histories, words, strict=True)))
+        return np.array([self.cost(*asked) for asked in self.batches[-1]])
+
+
+def backoff_scorer(lm):
+    def cost(history, word):
+        if (*history, word) in lm.grams:
+            return -LN10 * lm.grams[(*history, word)]
+        return -LN10 * lm.backoffs.get(history, 0) + cost(history[1:], word)
+
+    return PlainScorer(lm.order - 1, cost)
+
+
+def exact_lattice(graph, log_probs):
+    search = Search(graph, EXACT)
+    search.decode(log_probs)
+    return search.lattice()
+
+
+@pytest.mark.parametrize(("seed", "topology"), CASES[:4])
+def test_a_scorer_in_python_equals_brute_force_and_the_ngram_kernel(seed, topology, tmp_path, cli):
+    toy, graph, log_probs, acoustic = setting(seed, topology, tmp_path, cli)
+    big = ToyLm(toy.rng, list(toy.prons), 2 + seed)
+    scorer, ngram = backoff_scorer(big), Rescorer(load_lm(big.write(tmp_path / "big.arpa")))
+    lattice = exact_lattice(graph, log_probs)
+    assert sequences(Rescorer(scorer)(lattice)) == pytest.approx(totals(acoustic, big), abs=5e-3)
+    (batch,) = scorer.batches
+    assert len(set(batch)) == len(batch) and max(len(history) for history, _ in batch) <= scorer.context
+    for own in (lattice, replace(lattice, complete=False)):  # a sentence that was cut short pays no </s>
+        ours, fused = Rescorer(scorer)(own).weighted(2, -1), ngram(own).weighted(2, -1)
+        assert sequences(ours) == pytest.approx(sequences(fused), abs=5e-3)
+        assert (ours.best().starts, ours.best().ends) == (fused.best().starts, fused.best().ends)
+
+
+def test_a_scorer_may_read_the_whole_sentence_and_forbid_words(tmp_path, cli):
+    def cost(history, word):
+        return math.inf if word in history else 0.3 * len(history) + history.count("W0")
+
+    toy, graph, log_probs, acoustic = setting(0, "ctc", tmp_path, cli)
+    lattice, expected = exact_lattice(graph, log_probs), {}
+    for words, own in acoustic.items():
+        if len(set(words)) == len(words):
+            lm = sum(cost(("<s>", *words[:at]), word) for at, word in enumerate((*words, "</s>")))
+            expected[words] = own + EXACT.lm_weight * lm + EXACT.word_penalty * len(words)
+    assert 3 < len(expected) < len(acoustic)
+    assert sequences(Rescorer(PlainScorer(100, cost))(lattice)) == pytest.approx(expected, abs=5e-3)
+    assert Rescorer(PlainScorer(1, lambda history, word: math.inf))(lattice) is None
+
+
+def test_a_lattice_with_too_many_histories_is_thinned_for_a_scorer(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(scorer_module, "_MAX_ARCS", 100)
+    toy = Toy(0, tmp_path, cli)
+    lattice = exact_lattice(compile_graph(toy.lang, toy.arpa), toy.emissions(40, 5))
+    scorer = backoff_scorer(toy.lm)
+    scorer.context = 100
+    rescored = Rescorer(scorer)(lattice)
+    assert len(scorer.batches) == 1 and rescored.fst.num_arcs <= 100 + 4 * lattice.fst.num_arcs
+    assert rescored.oracle_errors(lattice.best().words) == 0
 
 
 @pytest.mark.parametrize("seed", range(4))
