@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asr_fst.fst.buffers import find_slot, growing, pair, unpair
-from asr_fst.fst.core import EMPTY, Arrays, Fst, frozen
+from asr_fst.fst.core import Arrays, Fst, frozen
 from asr_fst.fst.order import connect
 from asr_fst.jit import hot_kernel, inline
 from asr_fst.lattice.lattice import Lattice, path_costs
@@ -101,13 +101,14 @@ class Rescorer:
     """
 
     def __init__(self, lm: LanguageModel | Scorer, unknown_cost: float | None = None) -> None:
-        self._model = lm
+        self._model, self._may_forbid = lm, True
         if isinstance(lm, LanguageModel):
             g, unigram = lm.fst, unigram_state(lm.fst)
             costs = g.cost[g.offsets[unigram] : g.offsets[unigram + 1]]
             backs_off = unigram != 0 or g.num_states == 1 or not g.ilabel.all()
             rarest = float(costs[costs < 200].max(initial=0)) if backs_off else np.inf  # ARPA writes -99 for never
-            self._lm, self._ids = _Lm(*g.arrays, lm.unknown, rarest, float(unknown_cost or 0), unigram), lm.words.ids
+            self._lm = _Lm(*g.arrays, lm.unknown, rarest, float(unknown_cost or 0), unigram)
+            self._ids, self._may_forbid = lm.words.ids, not backs_off
 
     def __call__(self, lattice: Lattice) -> Lattice | None:
         """The lattice with new LM costs under its old weights, or None if the LM accepts none of its paths."""
@@ -115,22 +116,22 @@ class Rescorer:
         split = self._split_by_state(lattice) if isinstance(lm, LanguageModel) else split_by_history(lattice, lm)
         if split is None:
             return self(lattice.thinned())
-        if not split.num_arcs:
-            return None
-        attrs = {name: values[split.attrs["origin"]] for name, values in old.attrs.items()} | {"lm": split.cost.copy()}
-        arcs = split.arcs.copy()
+        (offsets, arcs, final), origins = split
+        attrs = {name: values[origins] for name, values in old.attrs.items()} | {"lm": arcs["cost"].copy()}
         arcs["cost"] = path_costs(attrs, arcs, lattice.lm_weight, lattice.word_penalty)
-        return replace(lattice, fst=Fst(split.offsets, arcs, split.final, attrs, old.isymbols, old.osymbols))
+        fst = Fst(offsets, arcs, final, attrs, old.isymbols, old.osymbols)
+        fst = connect(fst) if self._may_forbid or final[-1] == np.inf else fst
+        return replace(lattice, fst=fst) if fst.num_arcs else None
 
-    def _split_by_state(self, lattice: Lattice) -> Fst | None:
+    def _split_by_state(self, lattice: Lattice) -> tuple[Arrays, np.ndarray] | None:
         """As `split_by_history`, where a history is a state of G."""
         fst, spelling = lattice.fst, frozen(lattice.fst.attrs["spelling"])
         labels = frozen([self._ids.get(word, 0) for word in lattice.words], np.int32)
         for room in growing(4 << fst.num_arcs.bit_length(), _MAX_ARCS + 4 * fst.num_arcs):
             table, latest = np.full(2 * room, -1, np.int32), np.full(fst.num_states, -1, np.int32)
             product = _Product(table, np.empty(room, np.int64), latest, *np.empty((3, room + 1), np.int32))
-            out = Arrays.empty(room, room)
+            offsets, arcs, final = out = Arrays.empty(room, room)
             if states := _split(fst.arrays, spelling, labels, lattice.complete, self._lm, product, out):
-                split = replace(out.written(states), attrs={"origin": product.origins[: out.offsets[states]]})
-                return EMPTY if latest[-1] < 0 else split if self._lm.rarest < np.inf else connect(split)
+                count = offsets[states]
+                return Arrays(offsets[: states + 1], arcs[:count], final[:states]), product.origins[:count]
         return None

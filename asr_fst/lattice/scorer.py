@@ -5,8 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from asr_fst.fst.core import Fst, offsets_of, pick
-from asr_fst.fst.order import connect
+from asr_fst.fst.core import Arrays, Fst, offsets_of, pick
 from asr_fst.lang.reserved import BOS, EOS
 from asr_fst.lattice.lattice import Lattice
 
@@ -21,10 +20,10 @@ class Scorer(Protocol):
         """-ln P of each word after its history, or infinity. Any word may come, and </s> ends the sentence."""
 
 
-def split_by_history(lattice: Lattice, scorer: Scorer) -> Fst | None:
+def split_by_history(lattice: Lattice, scorer: Scorer) -> tuple[Arrays, np.ndarray] | None:
     """The lattice with a state for each history, scored in one batch; None if that is too large.
 
-    An arc costs what the scorer says, and its attribute `origin` is the lattice's arc. Dead ends are dropped.
+    An arc costs what the scorer says. Also returns the lattice's arc behind each.
     """
     fst, last = lattice.fst, lattice.fst.num_states - 1
     offsets, dsts, words = fst.offsets.tolist(), fst.dst.tolist(), [lattice.words[label] for label in fst.olabel]
@@ -48,4 +47,5 @@ def split_by_history(lattice: Lattice, scorer: Scorer) -> Fst | None:
     (origin, src, dst), costs = table[costs != np.inf, :3].T, costs[costs != np.inf]
     first, labels = offsets_of([len(own) for own in copies]), fst.olabel[origin]
     src, dst, final = first[fst.src[origin]] + src, first[fst.dst[origin]] + dst, fst.final.repeat(np.diff(first))
-    return connect(Fst.from_arcs(src, dst, labels, labels, costs, final, {"origin": origin}))
+    split = Fst.from_arcs(src, dst, labels, labels, costs, final)  # the rows are already in the order of `src`
+    return Arrays(split.offsets, split.arcs.copy(), split.final), origin
