@@ -8,11 +8,12 @@ import torch
 from peers import decoded, need_k2, toy_task
 
 import asr_fst as af
+from asr_fst.compat import k2_loss
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.lattice.archive import Archive
-from asr_fst.loss.graph_loss import graph_loss, topology_denominator
+from asr_fst.loss.graph_loss import graph_loss, native_log_totals, topology_denominator
 
 k2 = need_k2()
 TASKS = [(0, "ctc", 5), (1, "ctc", 5), (3, "hmm2", 9)]
@@ -87,9 +88,9 @@ def test_the_k2_engine_gives_our_loss_gradient_and_counts(name):
     graphs, lengths = GraphBatch.expand(tokens, hmms), np.array([9, 14, 1])
     logits = torch.randn(14, 3, hmms.num_columns, generator=torch.Generator().manual_seed(0), requires_grad=True)
     results = []
-    for engine in ("native", "k2"):
+    for totals in (native_log_totals, k2_loss.log_totals):
         counts = np.zeros(len(hmms.transitions))
-        loss = graph_loss(logits.log_softmax(2), lengths, graphs, topology_denominator(hmms), counts, engine)
+        loss = graph_loss(logits.log_softmax(2), lengths, graphs, topology_denominator(hmms), counts, None, totals)
         assert loss[2] == torch.inf
         gradient = torch.autograd.grad(loss[:2].sum(), logits)[0]
         results.append(np.concatenate([loss[:2].detach(), gradient.reshape(-1), counts[1:]]))
