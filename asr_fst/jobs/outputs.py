@@ -23,7 +23,7 @@ from typing import NamedTuple
 from asr_fst.errors import InputError
 from asr_fst.jobs.atomic import file_target, scratch_for
 from asr_fst.jobs.edits import unedited
-from asr_fst.jobs.receipts import FILE_RECEIPTS, FOLDER_RECEIPT, Receipt, content_mark, files_below, in_job
+from asr_fst.jobs.receipts import FOLDER_RECEIPT, Receipt, content_mark, files_below, in_job, receipt_of
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def _looks_like(path: Path, kind: Kind) -> bool:
 def check_file(path: str | Path, kind: Kind) -> Receipt:
     """Refuses a file that `whole_file` may not write. Returns its receipt."""
     target = file_target(path)
-    receipt = Receipt.read(target.parent / FILE_RECEIPTS / target.name)
+    receipt = Receipt.read(target.parent / receipt_of(target))
     if receipt.kind == kind.name or not target.exists() or not target.stat().st_size:
         return receipt
     # The paths of a work dir are the recipe's, but a link leads out of it.
@@ -61,12 +61,12 @@ def whole_file(path: str | Path, kind: Kind) -> Iterator[Path]:
     earlier, target = check_file(path, kind), file_target(path)
     with scratch_for(target) as scratch:
         yield scratch / target.name
-        _install(scratch, [target.name], target.parent, earlier, kind.name, Path(FILE_RECEIPTS, target.name))
+        _install(scratch, [target.name], target.parent, earlier, kind.name, receipt_of(target))
 
 
 def remove_file(path: Path) -> None:
     """Removes an output of `whole_file`."""
-    receipt = path.parent / FILE_RECEIPTS / path.name
+    receipt = path.parent / receipt_of(path)
     if path.exists() and not Receipt.read(receipt).owns(path.name, content_mark(path)):
         log.warning("%s is kept in %s", path, _move_to_backup(path.parent, [path.name]))
     path.unlink(missing_ok=True)

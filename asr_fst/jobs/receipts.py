@@ -12,7 +12,6 @@ from asr_fst.jobs.atomic import atomic_file
 
 VERSION = 2
 FOLDER_RECEIPT = ".made"
-FILE_RECEIPTS = ".asr-fst"  # a folder beside single output files, with a receipt for each
 _JOB_VARIABLE = "ASR_FST_JOB"
 
 # Nobody edits these in place, and they can be huge, so their size and their two ends stand for them.
@@ -32,6 +31,11 @@ def as_job() -> Iterator[None]:
 
 def in_job() -> bool:
     return bool(os.environ.get(_JOB_VARIABLE))
+
+
+def receipt_of(file: Path) -> Path:
+    """Where the receipt of a single output file is, from that file's folder."""
+    return Path(".asr-fst", f"{file.name}.made")
 
 
 def file_digest(path: str | Path) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ native_log_totals: LogTotals = _LogTotal.apply
 
 def graph_loss(
     log_probs: Tensor,
-    lengths: np.ndarray,
+    lengths: np.ndarray | Tensor | Sequence[int],
     graphs: GraphBatch,
     denominator: GraphBatch | None = None,
     counts: np.ndarray | None = None,
@@ -64,6 +64,7 @@ def graph_loss(
     an infinite loss and a zero gradient. The expected uses of each transition id are added to `counts`. `guide`
     is added to `log_probs` on the paths of `graphs`, and not on the denominator's.
     """
+    lengths = np.asarray(lengths.cpu() if isinstance(lengths, Tensor) else lengths, np.int64)
     log_probs = (log_probs if log_probs.dtype == torch.float64 else log_probs.float()).contiguous()
     loss = -log_totals(log_probs if guide is None else log_probs + guide, lengths, graphs, counts)
     if denominator is None:

@@ -58,7 +58,7 @@ def _overruled(given: dict[str, str]) -> set[str]:
     if "unit" in given:
         names.add("lexicon")
     if given.get("pretrained"):
-        names |= {*OF_TRAINING, "lexicon", "lang_options", "topology", "open_vocabulary"}
+        names |= {*OF_TRAINING, "lexicon", "lang_options", "topology", "open_vocabulary", "lm_weight", "lm_weights"}
     return names - given.keys()
 
 

@@ -67,16 +67,14 @@ class RecipeSettings:
     pretrained: str = setting("", "a Hugging Face CTC model, by name or folder, in place of stages 1 and 5")
 
     lm_weight: float | None = setting(
-        None, "of the first pass; by default 1, or 0.5 if pretrained", section="Stages 6 and 7: decoding and rescoring"
+        None, "of the first pass; by default 1, or less if pretrained", section="Stages 6 and 7: decoding and rescoring"
     )
     word_penalty: float = setting(SearchSettings.word_penalty, "the cost of each word in the first pass")
     beam: float = setting(SearchSettings.beam, "of the search")
     max_active: int = setting(SearchSettings.max_active, "the most states that the search keeps at a frame")
     lattice_beam: float = setting(SearchSettings.lattice_beam, "how much worse than the best a lattice's path may be")
     decode_options: str = _options("decode")
-    lm_weights: str = setting(
-        "0.3,0.5,0.7,1,1.3,1.6,2,2.5,3", "rescoring and the export try these on dev", kind="numbers"
-    )
+    lm_weights: str = setting("", "to try on dev; by default 0.3 to 3, or 0.02 to 1 if pretrained", kind="numbers")
     word_penalties: str = setting("-1,0,1", "with each of these", kind="numbers")
 
     layout: str = choice(
@@ -110,12 +108,15 @@ class RecipeSettings:
     def completed(self) -> "RecipeSettings":
         """With the defaults that depend on the model filled in."""
         pretrained = bool(self.pretrained)
-        usual_weight = 0.5 if pretrained else SearchSettings.lm_weight
+        # A pretrained model knows its language, and gains less from an LM; least of all from one of a few transcripts.
+        usual_weight = 1.0 if not pretrained else 0.5 if self.lm or self.big_lm or self.lm_text else 0.15
+        grid = "0.02,0.05,0.1,0.15,0.2,0.3,0.5,0.7,1" if pretrained else "0.3,0.5,0.7,1,1.3,1.6,2,2.5,3"
         return replace(
             self,
             topology=self.topology or ("ctc" if pretrained else "hmm2"),
             open_vocabulary=pretrained if self.open_vocabulary is None else self.open_vocabulary,
             lm_weight=usual_weight if self.lm_weight is None else self.lm_weight,
+            lm_weights=self.lm_weights or grid,
             onnx=self.onnx and not pretrained,
         )
 

@@ -41,6 +41,10 @@ def open_graph(given: Graph | StrPath, model: AcousticModel) -> Graph:
     return graph
 
 
-def model_settings(folder: Path, given: Mapping[str, Any]) -> SearchSettings:
-    """The settings `given`, and for the rest any that came with an export folder."""
-    return load_settings(folder, given) if (folder / WEIGHTS_JSON).exists() else SearchSettings(**given)
+def tuned_settings(
+    graph: Graph | StrPath | None, model: Path | None, given: Mapping[str, Any]
+) -> SearchSettings | None:
+    """The settings `given`, and for the rest those that came with an exported graph or model, if any did."""
+    export = Path(graph).parent if graph and not isinstance(graph, Graph) and Path(graph).name == "graph.wfst" else None
+    found = [folder for folder in (export, model) if folder and (folder / WEIGHTS_JSON).exists()]
+    return load_settings(found[0], given) if found else None

@@ -13,14 +13,14 @@ from asr_fst.graph.graph import Graph
 from asr_fst.io.audio import read_audio_file
 from asr_fst.lattice.hypothesis import Hypothesis, Transcript, Word
 from asr_fst.recognize.acoustic import AcousticModel, load_acoustic_model
-from asr_fst.recognize.graphs import PRETRAINED, find_graph, model_settings, open_graph
+from asr_fst.recognize.graphs import PRETRAINED, find_graph, open_graph, tuned_settings
 from asr_fst.recognize.greedy import greedy_words
 from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords, with_room_for
 from asr_fst.recognize.samples import Converter, as_samples, by_channel, checked_rate, converted
 from asr_fst.recognize.segments import LONGEST, Piece, Splitter
 from asr_fst.recognize.stream import Stream
 from asr_fst.search.search import Search
-from asr_fst.search.settings import BOOST
+from asr_fst.search.settings import BOOST, SearchSettings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -58,7 +58,7 @@ class Recognizer:
             raise InputError(f"longest is {longest}; it must be a second or more")
         boosted, self.longest = listed_hotwords(hotwords, hotword_boost), longest
         self.model = load_acoustic_model(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
-        usual = PRETRAINED
+        usual = SearchSettings() if self.model.folder else PRETRAINED
         if lm:
             from asr_fst.recognize.lm_graph import LmGraph
 
@@ -70,7 +70,7 @@ class Recognizer:
             self.graph = open_graph(graph, self.model)
         else:
             self.graph = find_graph(self.model.folder) if self.model.folder else None
-        chosen = model_settings(self.model.folder, settings) if self.model.folder else replace(usual, **settings)
+        chosen = tuned_settings(graph, self.model.folder, settings) or replace(usual, **settings)
         self.settings = replace(with_room_for(boosted, chosen), lattices=confidences)
         if boosted and not lm:
             from asr_fst.graph.hotwords import with_hotwords

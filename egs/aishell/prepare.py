@@ -6,13 +6,10 @@ from pathlib import Path
 from lhotse import SupervisionSegment
 from lhotse.recipes.aishell import text_normalize
 
+from asr_fst import Builder, DataDir, audio_files, download_archive, locate, read_lines, read_transcripts
 from asr_fst.data.archives import unpack as unpack_archive
-from asr_fst.data.builder import Builder, Leniency
-from asr_fst.data.corpus import SETS, locate
-from asr_fst.data.datadir import DataDir
-from asr_fst.data.download import download_archive
-from asr_fst.io.audio_files import audio_files
-from asr_fst.textio import read_lines, read_transcripts
+from asr_fst.data.builder import Leniency
+from asr_fst.data.corpus import SETS
 
 URL = "https://www.openslr.org/resources/33/data_aishell.tgz#md5=2f494334227864a8a8fec932999db9d8"
 TRANSCRIPTS = "transcript/aishell_transcript_v0.8.txt"

@@ -3,10 +3,7 @@
 import shutil
 from pathlib import Path
 
-from asr_fst.data.builder import Builder
-from asr_fst.data.corpus import locate
-from asr_fst.data.datadir import DataDir
-from asr_fst.textio import read_fields
+from asr_fst import Builder, DataDir, locate, read_fields
 
 
 def read_set(root: Path, name: str) -> DataDir:

@@ -16,10 +16,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from asr_fst.data.datadir import DataDir
-from asr_fst.data.sources import read_source
-from asr_fst.errors import InputError
-from asr_fst.jobs.outputs import whole_dir
+from asr_fst import DataDir, InputError, read_source, whole_dir
 
 RATE = 16000
 SIZES = {"train": (36, 14), "dev": (6, 20), "test": (8, 20)}  # voices, and sentences for each

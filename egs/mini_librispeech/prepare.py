@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from asr_fst.data.datadir import DataDir
+from asr_fst import DataDir
 from asr_fst.data.librispeech import download_parts, read_part
 
 

@@ -40,13 +40,13 @@ align=                # sets to align with the trained model, such as "train dev
 pretrained=           # a Hugging Face CTC model, by name or folder, in place of stages 1 and 5
 
 ## Stages 6 and 7: decoding and rescoring
-lm_weight=            # of the first pass; by default 1, or 0.5 if pretrained
+lm_weight=            # of the first pass; by default 1, or less if pretrained
 word_penalty=0        # the cost of each word in the first pass
 beam=20               # of the search
 max_active=10000      # the most states that the search keeps at a frame
 lattice_beam=8        # how much worse than the best a lattice's path may be
 decode_options=       # more options of decode
-lm_weights=0.3,0.5,0.7,1,1.3,1.6,2,2.5,3 # rescoring and the export try these on dev
+lm_weights=           # to try on dev; by default 0.3 to 3, or 0.02 to 1 if pretrained
 word_penalties=-1,0,1 # with each of these
 
 ## Stages 8 and 9: export and report

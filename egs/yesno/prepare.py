@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from asr_fst.data.builder import Builder
-from asr_fst.data.corpus import locate
-from asr_fst.data.datadir import DataDir
+from asr_fst import Builder, DataDir, locate
 
 PATTERN = "[01]_[01]_*.wav"
 MISLABELLED = "0_1_0_1_0_0_0_0"  # Its name has eight words, and its waveform only seven.

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from asr_fst import Recognizer
 from asr_fst.cli import find_command
 from asr_fst.recipe.config import full_config
 from asr_fst.recipe.recipes import root
@@ -181,6 +182,9 @@ def test_a_pretrained_model_needs_nothing_else(recipe, need, shared_data):
     run(recipe, "--corpus", recipe / "c.tsv", "--pretrained", "facebook/wav2vec2-base-960h")
     results = json.loads((recipe / "exp/results.json").read_text())["sets"]
     assert all(result["rate"] < 25 for systems in results.values() for result in systems.values())
+    shipped = json.loads((recipe / "exp/export/weights.json").read_text())
+    recognizer = Recognizer("facebook/wav2vec2-base-960h", recipe / "exp/export/graph.wfst")
+    assert recognizer.settings.lm_weight == shipped["lm_weight"] == results["test"]["blob"]["lm_weight"]
     for folder in ("decode_test", "blob_test"):
         assert json.loads((recipe / "exp" / folder / "decode.json").read_text())["frame_shift"] == 0.02
 
