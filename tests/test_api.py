@@ -14,9 +14,10 @@ import asr_fst
 
 ROOT = Path(__file__).parents[1]
 # What the released manual and recipes import.
-RELEASED = """blob.read.unpack_blob data.builder.Builder data.corpus.locate data.datadir.DataDir data.librispeech.read_part
-data.sources.read_source errors.InputError fst.symbols.SymbolTable jobs.outputs.whole_dir search.load.load_graph
-search.search.Search search.settings.SearchSettings textio.read_fields textio.read_lines textio.read_transcripts"""
+RELEASED = """blob.read.unpack_blob data.builder.Builder data.corpus.locate data.datadir.DataDir
+data.librispeech.read_part data.sources.read_source errors.InputError fst.symbols.SymbolTable jobs.outputs.whole_dir
+search.load.load_graph search.search.Search search.settings.SearchSettings textio.read_fields textio.read_lines
+textio.read_transcripts"""
 
 
 @pytest.mark.parametrize("path", RELEASED.split())
