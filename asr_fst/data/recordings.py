@@ -2,8 +2,9 @@
 
 import shutil
 import subprocess
+import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,14 +19,13 @@ from lhotse.serialization import open_best
 from lhotse.utils import compute_num_samples, fastcopy
 
 from asr_fst.errors import InputError
-from asr_fst.io.audio import runs
-from asr_fst.io.audio_bytes import AudioBytes, AudioInfo, stated_info
-from asr_fst.io.audio_decoding import decode, resampled
+from asr_fst.io.audio import resampled, runs
+from asr_fst.io.audio_decoding import decode_file
 from asr_fst.io.channels import mixed
 
 
 @contextmanager
-def _opened(kind: str, source: str) -> Iterator[AudioBytes]:
+def _opened(kind: str, source: str) -> Iterator[Any]:
     """What a command prints, or a URL holds, is kept in a temporary file."""
     try:
         with open(source, "rb") if kind == "file" else tempfile.TemporaryFile() as file:
@@ -37,26 +37,26 @@ def _opened(kind: str, source: str) -> Iterator[AudioBytes]:
             elif kind != "file":
                 with open_best(source, "rb") as remote:
                     shutil.copyfileobj(remote, file)
-            yield AudioBytes(file, source, strict=True)
+            yield file
     except OSError as error:
         raise InputError(error.strerror or str(error), source) from None
 
 
-def _measured(audio: AudioBytes) -> AudioInfo:
-    """If the rate or the channels change on the way, the highest count."""
-    lengths: Counter[int] = Counter()
-    channels = 1
-    for rate, samples in decode(audio):
-        lengths[rate] += len(samples)
-        channels = max(channels, samples.shape[1])
-    top = max(lengths, default=1)
-    return AudioInfo(top, channels, sum(round(length * top / rate) for rate, length in lengths.items()))
+def _measured(file: Any, source: str) -> tuple[int, int, int]:
+    """The rate, the channels and the samples. If the first two change on the way, the highest count."""
+    parts = [(rate, count, sum(map(len, run))) for rate, count, run in runs(decode_file(file, source, True), source)]
+    rates, counts, _ = zip((1, 1, 0), *parts, strict=True)
+    top = max(rates)
+    file.seek(0)
+    if (head := file.read(44))[28:36] == b"OpusHead":  # lhotse reads Opus at the rate it was made from, not 48 kHz.
+        top = next((r for r in (8000, 12000, 16000, 24000) if 0 < int.from_bytes(head[40:], "little") <= r), top)
+    return top, max(counts), sum(round(length * top / rate) for rate, _, length in parts)
 
 
 def describe(name: str, kind: str, source: str) -> Recording:
-    """The recording in a file, or that a command prints. It is decoded, unless its header can be believed."""
-    with _opened(kind, source) as audio:
-        rate, channels, samples = stated_info(audio) or _measured(audio)
+    """The recording in a file, or that a command prints. It is decoded, since a header's length may be wrong."""
+    with _opened(kind, source) as file:
+        rate, channels, samples = _measured(file, source)
     if not samples:
         raise InputError(f"{source} has no samples")
     return Recording(name, [AudioSource(kind, list(range(channels)), source)], rate, samples, samples / rate)
@@ -65,8 +65,8 @@ def describe(name: str, kind: str, source: str) -> Recording:
 def check_audio(recording: Recording) -> None:
     """Decodes all of a recording, and compares it with its manifest."""
     for source in recording.sources:
-        with _opened(source.type, source.source) as audio:
-            rate, channels, samples = _measured(audio)
+        with _opened(source.type, source.source) as file:
+            rate, channels, samples = _measured(file, source.source)
         found, stated = samples / rate, recording.duration
         for transform in reversed(recording.transforms or []):
             _, stated = transform.reverse_timestamps(0, stated, recording.sampling_rate)
@@ -75,49 +75,32 @@ def check_audio(recording: Recording) -> None:
             raise InputError(f"this differs from the manifest of {recording.id}: it has {cause}", source.source)
 
 
-def _uniform(audio: AudioBytes, start: int, rate: int, channels: int) -> Iterator[np.ndarray]:
-    """Blocks of samples x channels, all at this rate and with this many channels."""
-    for own_rate, own_channels, run in runs(decode(audio, start)):
-        if own_channels != channels:
-            run = (np.tile(block[:, None], channels) for block in mixed(run, own_rate, own_channels))
-        yield from resampled(run, own_rate, rate)
+@dataclass
+class _OpenSource(AudioSource):
+    """Reads stretches of a file at `rate`, holding only the last. To go back is to decode it again."""
 
+    file: Any = None
+    rate: int = 0
+    start: int = sys.maxsize  # the first sample that is held
 
-class _Excerpts:
-    """Reads stretches of a file, holding only the last. Unless it `seeks`, going back means decoding it again."""
+    def _blocks(self) -> Iterator[np.ndarray]:
+        for rate, channels, run in runs(decode_file(self.file, self.source, True), self.source):
+            if channels != len(self.channels):
+                run = (np.tile(block[:, None], len(self.channels)) for block in mixed(run, rate, channels))
+            yield from resampled(run, rate, self.rate)
 
-    def __init__(self, audio: AudioBytes, rate: int | None, channels: int) -> None:
-        info = stated_info(audio)
-        self.audio, self.channels = audio, channels
-        self.rate = rate or (info or _measured(audio)).rate
-        self.seeks = info is not None and info.rate == self.rate
-        self._restart(0)
-
-    def _restart(self, start: int) -> None:
-        self.start, self.blocks = start, _uniform(self.audio, start, self.rate, self.channels)
-        self.held = np.empty((0, self.channels), np.float32)
-
-    def read(self, start: int, count: int | None) -> np.ndarray:
-        """Samples x channels; with no `count`, to the end."""
-        if start < self.start or (self.seeks and start > self.start + len(self.held) + self.rate):
-            self._restart(start if self.seeks else 0)
+    def load_audio(self, offset: float = 0.0, duration: float | None = None, **_: Any) -> np.ndarray:
+        start = compute_num_samples(offset, self.rate)
+        count = None if duration is None else compute_num_samples(duration, self.rate)
+        if start < self.start:
+            self.start, self.blocks, self.held = 0, self._blocks(), np.empty((0, len(self.channels)), np.float32)
         kept, end = [self.held[start - self.start :]], self.start + len(self.held)
         while (count is None or end < start + count) and (block := next(self.blocks, None)) is not None:
             if end + len(block) > start:
                 kept.append(block[max(start - end, 0) :])
             end += len(block)
         self.start, self.held = min(start, end), np.concatenate(kept)
-        return self.held[:count]
-
-
-@dataclass
-class _OpenSource(AudioSource):
-    excerpts: Any = None
-
-    def load_audio(self, offset: float = 0.0, duration: float | None = None, **_: Any) -> np.ndarray:
-        rate = self.excerpts.rate
-        count = None if duration is None else compute_num_samples(duration, rate)
-        return np.transpose(self.excerpts.read(compute_num_samples(offset, rate), count))
+        return self.held[:count].T
 
 
 class _Soxr(Resample):
@@ -130,12 +113,13 @@ class _Soxr(Resample):
 @contextmanager
 def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Recording]:
     """The same recording, with those sources open that hold any of `channels`."""
-    rate = None if recording.transforms else recording.sampling_rate  # A transform may change the rate.
     with ExitStack() as stack:
         sources = []
         for source in (source for source in recording.sources if channels.intersection(source.channels)):
-            excerpts = _Excerpts(stack.enter_context(_opened(source.type, source.source)), rate, len(source.channels))
-            sources.append(_OpenSource(**vars(source), excerpts=excerpts))
+            file = stack.enter_context(_opened(source.type, source.source))
+            # A transform may change the rate.
+            rate = _measured(file, source.source)[0] if recording.transforms else recording.sampling_rate
+            sources.append(_OpenSource(**vars(source), file=file, rate=rate))
         transforms = [_Soxr(**vars(t)) if isinstance(t, Resample) else t for t in recording.transforms or []]
         yield fastcopy(recording, sources=sources, transforms=transforms)
 

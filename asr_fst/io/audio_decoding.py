@@ -1,233 +1,185 @@
-"""Decodes audio with FFmpeg's libraries, a block at a time."""
+"""Decodes audio with FFmpeg's libraries. Of several tracks, it takes the one that a player would choose."""
 
-import itertools
+import io
+import logging
+import math
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import av
 import numpy as np
-import soxr
 from av.audio.plane import AudioPlane
 
 from asr_fst.errors import InputError
-from asr_fst.io.audio_bytes import (
-    RATES,
-    AudioBytes,
-    WavHeader,
-    check_format,
-    check_mp3_size,
-    flac_position,
-    ogg_link,
-    peek_wav_header,
-    wav_samples,
+
+log = logging.getLogger(__name__)
+
+# FFmpeg is handed an open file, and may open nothing itself. Its playlists and scripts are not among these formats.
+_FORMATS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,eac3,flac,flv,gsm,iff,ircam,matroska,mov,mp3,mpeg,mpegts,mxf,"
+    "nistsphere,ogg,pvf,rm,sds,shn,sox,tta,voc,w64,wav,wv,wve"
 )
-from asr_fst.io.audio_files import AUDIO_SUFFIXES
-
-# FFmpeg is handed bytes, never a name, and may open nothing itself. Its playlists and scripts are not among these.
-_OPTIONS = {
-    "protocol_whitelist": "none",
-    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,eac3,flac,flv,gsm,iff,ircam,matroska,mov,mp3,"
-    "mpeg,mpegts,mxf,nistsphere,ogg,pvf,rm,sds,shn,sox,tta,voc,w64,wav,wv,wve",
-}
-_LIVE_OPTIONS = {"analyzeduration": "100000"}  # microseconds that FFmpeg may read ahead to learn what a stream holds
+_MAGIC = re.compile(rb"RIF[FX]|RF64|riff|fLaC|OggS|NIST|ID3[\2-\4]|FORM|\.snd|caff|\x1aE\xdf\xa3|\0\0\0.ftyp")
+_TAG = re.compile(rb"\0*(ID3|TAG|APETAGEX)|\0?[\w ]{4}...\0", re.DOTALL)  # or a WAV chunk's name and size
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
-_OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
-_SLACK = 0.1  # seconds by which a lossy codec's times may be off
-_LONGEST_GAP = 30  # seconds; a longer jump in time is a new clock, not missing audio
+_SLACK = 0.2  # seconds by which a lossy codec's times may be off
+_NEW_CLOCK = 30  # seconds; a longer jump in time is not missing audio
+
+Block = tuple[int, np.ndarray]  # a rate, and float32 samples x channels
 
 
-class Block(NamedTuple):
-    rate: int
-    samples: np.ndarray  # samples x channels, float32
+def _open(file: Any, form: str | None = None, **options: str) -> Any:
+    options |= {"protocol_whitelist": "none", "format_whitelist": form or _FORMATS}
+    return av.open(file, "r", form, container_options=options, metadata_errors="ignore")
 
 
-def resampled(blocks: Iterable[np.ndarray], rate: int, wanted: int) -> Iterator[np.ndarray]:
-    """Blocks of samples, or of samples x channels, at another rate."""
-    stream = None
-    for block in blocks:
-        if rate != wanted:
-            stream = stream or soxr.ResampleStream(rate, wanted, 1 if block.ndim == 1 else block.shape[1])
-            block = stream.resample_chunk(np.ascontiguousarray(block))
-        yield block
-    if stream:
-        yield stream.resample_chunk(block[:0], last=True)
+class _Stream:
+    """Bytes of which the first were read already. They end after `left`, if only tags or a little padding follow."""
+
+    def __init__(self, head: bytes, file: Any, left: float = math.inf) -> None:
+        self.head, self.file, self.left = io.BytesIO(head), file, left
+
+    def read(self, count: int) -> bytes:
+        if not self.left and self.file:
+            after = self.head.read() + self.file.read(512)
+            if len(after) < 512 or _TAG.match(after):
+                self.file = None
+            self.head, self.left = io.BytesIO(after), math.inf
+        count = int(min(count, self.left))
+        data = (self.head.read(count) or self.file.read1(count)) if self.file else b""
+        self.left -= len(data)
+        return data
 
 
-def decode(source: AudioBytes, start: int = 0, raw: WavHeader | None = None) -> Iterator[Block]:
-    """All the audio of `source`, whose rate and channels may change on the way. `raw` stands in for a header.
+def decode_file(file: Any, name: str | Path, strict: bool = False) -> Iterator[Block]:
+    """All the audio, whose rate and channels may change on the way.
 
-    Only a file with `stated_info` can be read from a later sample, `start`.
+    What is cut short or damaged is an error if `strict`, and else is read as far as possible, with a warning.
     """
-    source.rewind()
+    if not file.seekable():
+        return decode_stream(file, name)
+    size, _ = file.seek(0, io.SEEK_END), file.seek(0)
+    if not (head := file.read(1 << 18)):
+        raise InputError("this cannot be read as audio (it is empty)", name)
+    if blocks := _wav(head, file, name, strict, size):
+        return blocks
+    file.seek(0)
+    suffix = ".gsm" if str(name).lower().endswith(".gsm") else ""  # Nothing else tells this format.
+    return _decode(SimpleNamespace(read=file.read, seek=file.seek, tell=file.tell, name=f"x{suffix}"), name, strict)
+
+
+def decode_stream(file: Any, name: str | Path, raw: tuple[int, int] | None = None) -> Iterator[Block]:
+    """The audio of a pipe, as it comes. Without a header, it is 16-bit samples with the `raw` rate and channels."""
+    stream = _Stream(head := file.read(2048), file)
+    if raw and not _MAGIC.match(head):
+        return _raw(stream, name, False, "s16le", *raw)
+    return _wav(head, file, name, False) or _decode(stream, name, False, analyzeduration="100000", ignore_length="1")
+
+
+def _raw(stream: _Stream, name: str | Path, strict: bool, form: str, rate: int, channels: int) -> Iterator[Block]:
+    return _decode(stream, name, strict, form, sample_rate=str(rate), ch_layout=f"{channels}C", probesize="32")
+
+
+def _wav(head: bytes, file: Any, name: str | Path, strict: bool, size: float = math.inf) -> Iterator[Block] | None:
+    """FFmpeg gets a WAV's header and its samples apart, since it would read 64 kB before it gave the first.
+
+    A recorder writes the size last. If it could not, the size is 0, out of date, or near 2 or 4 GiB.
+    """
+    if not head.startswith((b"RIFF", b"RIFX")):
+        return None
     try:
-        for block in _pcm(source, raw, 0) if raw else _parts(source, start):
-            check_format(block.rate, block.samples.shape[1], source.name)
-            if not np.isfinite(block.samples).all():
-                raise InputError("the audio has samples that are NaN or infinite", source.name)
-            yield block
+        header = SimpleNamespace(read=io.BytesIO(head + bytes(8)).read)  # An empty file, too, must give a packet.
+        with _open(header, "wav", ignore_length="1", probesize="32") as container:
+            start, codec = next(container.demux()).pos, container.streams[0].codec_context
+            form, rate, channels = codec.name.removeprefix("pcm_"), codec.sample_rate, codec.layout.nb_channels
+    except (av.FFmpegError, IndexError, AttributeError):
+        return None
+    if not start or start > len(head):
+        return None
+    is_big_endian = head.startswith(b"RIFX")
+    stated = int.from_bytes(head[start - 4 : start], "big" if is_big_endian else "little")
+    if stated > size and all(abs(stated - (1 << bits)) > 1 << 20 for bits in (31, 32)):
+        log.warning("%s: it may be cut short: it holds %d%% of what its header says", name, 100 * size / stated)
+    if not codec.name.startswith("pcm_") or form not in av.formats_available:
+        return _decode(_Stream(head, file, start + stated), name, strict, "wav", ignore_length="1")
+    form = form.replace("le", "be") if is_big_endian else form
+    return _raw(_Stream(head[start:], file, stated), name, strict, form, rate, channels)
+
+
+def _decode(file: Any, name: str | Path, strict: bool, form: str | None = None, **options: str) -> Iterator[Block]:
+    seconds, due, page, failed_at, fault = 0.0, math.inf, 0, None, ""
+    is_piped = isinstance(file, _Stream)
+    try:
+        with _open(file, form, **options) as container:
+            stream, kind = container.streams.best("audio"), container.format.name
+            if stream is None or stream.codec_context is None:
+                raise InputError("this has no audio stream, or none that can be decoded", name)
+            stream.codec_context.options = {"err_detect": "crccheck+explode"} if kind == "flac" else {}
+            stated = _stated_seconds(stream, kind)
+            try:
+                for packet in container.demux(stream):
+                    page = packet.pos or page
+                    try:
+                        frames = packet.decode()
+                    except av.FFmpegError:
+                        # A tag between joined files is no damage, and AMR has silent frames that FFmpeg refuses.
+                        if not _TAG.match(bytes(packet)) and "amr" not in stream.codec_context.name:
+                            failed_at = seconds
+                        continue
+                    for frame in frames:
+                        if kind == "ogg" and frame.time is not None:  # FFmpeg drops a damaged page.
+                            failed_at = seconds if _SLACK < frame.time - due < _NEW_CLOCK else failed_at
+                            due = frame.time + frame.samples / frame.sample_rate
+                        if failed_at:  # A stray part of a frame at either end of the file does no harm.
+                            fault = fault or f"it is damaged after {failed_at:.2f} s"
+                        seconds += frame.samples / frame.sample_rate
+                        yield frame.sample_rate, _samples(frame)
+            except av.FFmpegError:
+                if kind != "ogg":
+                    raise
+                yield from _next_link(file, name, strict, page)
     except (av.FFmpegError, OSError) as error:
-        cause = "it is damaged, or in no known format" if isinstance(error, ValueError) else str(error.strerror)
-        raise InputError(f"this cannot be read as audio ({cause})", source.name) from None
+        cause = "it is damaged, or in no known format" + " that a pipe can carry" * (is_piped and not form)
+        cause = cause if isinstance(error, ValueError) else str(error.strerror)
+        raise InputError(f"this cannot be read as audio ({cause})", name) from None
+    if seconds < stated - (1e-6 if kind == "flac" else _SLACK):
+        fault = f"it is cut short or damaged: it holds {seconds:.2f} s of the {stated:.2f} s in its header"
+    elif failed_at is not None and (not seconds or (kind == "flac" and not is_piped)):
+        fault = f"it is damaged after {failed_at:.2f} s"
+    if fault and (strict or not seconds):
+        raise InputError(fault, name)
+    if fault:
+        log.warning("%s: %s; the rest is read", name, fault)
 
 
-def _parts(source: AudioBytes, start: int) -> Iterator[Block]:
-    """Ogg and WAV files may be several, one after another."""
-    if not (magic := source.peek(4)):
-        raise InputError("this cannot be read as audio (it is empty)", source.name)
-    if magic == b"OggS":
-        while source.peek(4):
-            yield from _piped(source, ogg_link(source))
-    elif peek_wav_header(source):
-        while header := peek_wav_header(source):
-            if header.codec:
-                yield from _pcm(source, header, start)
-            else:
-                pieces = itertools.chain([source.peek(header.offset)], wav_samples(source, header))
-                yield from _piped(source, pieces, ignore_length="1")
-    elif source.size is None:
-        yield from _piped(source, iter(lambda: source.read_some(1 << 15), b""))
-    else:
-        # Some formats are known only by their suffix.
-        name = "audio" + (suffix if (suffix := Path(source.name).suffix.lower()) in AUDIO_SUFFIXES else "")
-        file = SimpleNamespace(read=source.file.read, seek=source.file.seek, tell=source.file.tell, name=name)
-        yield from _contained(source, file, {}, start)
+def _next_link(file: Any, name: str | Path, strict: bool, page: int) -> Iterator[Block]:
+    """FFmpeg stops where a chained Ogg file changes its format, so it is started again after the last page it read."""
+    if page and not isinstance(file, _Stream):
+        file.seek(page)
+        if (link := file.read(1 << 17).find(b"OggS\0\2")) > 0:
+            file.seek(0)
+            return _decode(file, name, strict, "ogg", skip_initial_bytes=str(page + link))
+    raise InputError("this Ogg stream is damaged, or changes its rate, channels or codec, as only a file may", name)
+
+
+def _stated_seconds(stream: Any, kind: str) -> float:
+    """The length that the header gives, or 0 where FFmpeg's is a guess. An MP3 file with a header has a delay."""
+    if "matroska" in kind and len(stream.container.streams) == 1:
+        return float((stream.container.duration or 0) / av.time_base - (stream.start_time or 0) * stream.time_base)
+    seconds = float((stream.duration or 0) * stream.time_base)
+    if kind == "aiff" and seconds * (stream.bit_rate or 0) / 8 > 2e9:  # sox writes such a size to a pipe.
+        return 0
+    is_stated = kind.split(",")[0] in ("flac", "mov", "nistsphere", "aiff", "au")
+    return seconds if is_stated or (kind == "mp3" and stream.start_time) else 0
 
 
 def _samples(frame: av.AudioFrame) -> np.ndarray:
     # Before version 18, PyAV's `to_ndarray` crashes on eight planes.
-    channels, dtype = frame.layout.nb_channels, _SAMPLE_TYPES[frame.format.packed.name]
-    planes: list[Any] = [AudioPlane(frame, index) for index in range(channels if frame.format.is_planar else 1)]
-    count = frame.samples * channels // len(planes)
-    array = np.array([np.frombuffer(plane, dtype, count) for plane in planes]).T.reshape(-1, channels)
-    samples = array.astype(np.float32, copy=False)
-    if array.dtype.kind == "u":
-        samples -= 128
-    if array.dtype.kind != "f":
-        samples *= np.float32(2.0 ** (1 - frame.format.bits))
-    return samples
-
-
-def _pcm(source: AudioBytes, header: WavHeader, start: int) -> Iterator[Block]:
-    codec: Any = av.CodecContext.create(header.codec, "r")
-    codec.sample_rate, codec.layout = RATES[0], "mono"  # Only the samples' type matters to it.
-    rest = b""
-    yield Block(header.rate, np.empty((0, header.channels), np.float32))
-    for piece in wav_samples(source, header, start * header.frame):
-        data = rest + piece
-        whole = len(data) - len(data) % header.frame
-        rest = data[whole:]
-        for frame in codec.decode(av.Packet(data[:whole])) if whole else ():
-            yield Block(header.rate, _samples(frame).reshape(-1, header.channels))
-
-
-def _piped(source: AudioBytes, pieces: Iterator[bytes], **options: str) -> Iterator[Block]:
-    """Decodes bytes that come in pieces."""
-    stopped: list[BaseException] = []
-
-    def feed() -> Generator[bytes, int, None]:
-        # PyAV loses a Ctrl-C that lands in its call of `read`. A generator is inside its `try` when that call begins.
-        try:
-            count = yield b""
-            for piece in pieces:
-                while piece:
-                    part, piece = piece[:count], piece[count:]
-                    count = yield part
-        except (Exception, KeyboardInterrupt) as error:
-            stopped.append(error)
-        while True:
-            yield b""
-
-    next(reader := feed())
-    try:
-        yield from _contained(source, SimpleNamespace(read=reader.send), options | _LIVE_OPTIONS)
-    finally:
-        if stopped:
-            raise stopped[0]
-
-
-def _contained(source: AudioBytes, file: Any, options: dict[str, str], start: int = 0) -> Iterator[Block]:
-    """The audio of a container; of several tracks, the one that a player would choose."""
-    with av.open(file, "r", container_options=_OPTIONS | options, metadata_errors="ignore") as container:
-        stream: Any = container.streams.best("audio")
-        if stream is None or stream.codec_context is None:
-            raise InputError("this has no audio stream, or none that can be decoded", source.name)
-        blocks = _track(source, container, stream, start)
-        if container.format.name == "ogg" and stream.codec_context.name == "opus":
-            # Opus decodes to 48 kHz. Other readers of a manifest give it the rate that it was made from.
-            original = int.from_bytes(stream.codec_context.extradata[12:16], "little") or 48000
-            rate = next((rate for rate in _OPUS_RATES if rate >= original), 48000)
-            blocks = (Block(rate, part) for part in resampled((block.samples for block in blocks), 48000, rate))
-        yield from blocks
-
-
-def _track(source: AudioBytes, container: Any, stream: Any, start: int) -> Iterator[Block]:
-    """Silence stands in for what is missing, so that later words keep their times."""
-    kind = container.format.name
-    slack = 1e-7 if kind == "flac" else _SLACK
-    seconds = 0.0  # from the start of the audio to the next frame
-    due = None  # the next frame's time, by the container's clock
-    if start:
-        container.seek(start, stream=stream)
-        seconds = due = start / stream.rate
-    elif container.start_time is not None and container.duration and container.streams.video:
-        due = container.start_time / av.time_base  # The sound may begin after the picture.
-    for frame, time, follows_failure in _frames(source, container, stream):
-        rate, samples = frame.sample_rate, _samples(frame)
-        if start:
-            if (early := max(start - round(time * rate), 0)) >= len(samples):
-                continue
-            samples, time, start, follows_failure = samples[early:], time + early / rate, 0, False
-        gap = 0 if due is None else time - due
-        is_missing = (0 if follows_failure else slack) < gap < _LONGEST_GAP
-        # Other containers leave out silence on purpose, and AMR codes it in frames that FFmpeg does not decode.
-        if (follows_failure and "amr" not in stream.codec_context.name) or (is_missing and kind in ("flac", "ogg")):
-            source.fault(f"it is damaged after {seconds:.2f} s")
-        if is_missing:
-            yield Block(rate, np.zeros((round(gap * rate), samples.shape[1]), np.float32))
-            seconds += gap
-        yield Block(rate, samples)
-        seconds += len(samples) / rate
-        due = time + len(samples) / rate
-    if kind == "mp3":
-        check_mp3_size(source)
-    elif seconds < (stated := _stated_seconds(container, stream)) - 2 * slack:
-        source.fault(f"it is cut short or damaged: it holds {seconds:.2f} s of the {stated:.2f} s in its header")
-
-
-def _frames(source: AudioBytes, container: Any, stream: Any) -> Iterator[tuple[av.AudioFrame, float, bool]]:
-    """Each frame, its time, and whether audio just before it could not be decoded."""
-    is_flac = container.format.name == "flac"
-    if is_flac:
-        stream.codec_context.options = {"err_detect": "crccheck+explode"}
-        block = int.from_bytes((stream.codec_context.extradata or b"")[2:4], "big")
-    failed, decoded, time = None, False, 0.0
-    for packet in container.demux(stream):
-        if is_flac and packet.size > 4:  # FFmpeg's own count does not notice a lost frame.
-            packet.pts = flac_position(bytes(memoryview(packet)[:12]), block)
-        try:
-            frames = packet.decode()
-        except av.FFmpegError as error:
-            # A tag between joined files is no damage, nor is a stray part of a frame at either end of the file.
-            failed = failed if re.match(rb"\0*(ID3|TAG|APETAGEX)", bytes(packet)) else error
-            continue
-        for frame in frames:
-            time = time if frame.time is None else frame.time
-            yield frame, time, decoded and failed is not None
-            failed, decoded, time = None, True, time + frame.samples / frame.sample_rate
-    if failed and not decoded:
-        raise failed
-    if failed and is_flac and source.size is not None:
-        source.fault(f"it is cut short after {time:.2f} s")
-
-
-def _stated_seconds(container: Any, stream: Any) -> float:
-    """The length that the header gives, or 0. For other formats, FFmpeg's length is a guess."""
-    kind = container.format.name.split(",")[0]
-    if kind == "matroska" and (end := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))):
-        hours, minutes, seconds = map(float, end.groups())
-        return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * stream.time_base)
-    has_length = kind in ("flac", "mov", "nistsphere", "aiff", "au")
-    return float((stream.duration or 0) * stream.time_base) if has_length else 0
+    channels, form = frame.layout.nb_channels, frame.format
+    planes: list[Any] = [AudioPlane(frame, index) for index in range(channels if form.is_planar else 1)]
+    dtype, count = _SAMPLE_TYPES[form.packed.name], frame.samples * channels // len(planes)
+    samples = np.array([np.frombuffer(plane, dtype, count) for plane in planes], np.float32).T.reshape(-1, channels)
+    return samples if dtype[0] == "f" else (samples - 128 if dtype == "u1" else samples) * 2.0 ** (1 - form.bits)

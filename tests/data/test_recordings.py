@@ -79,12 +79,14 @@ def test_cut_and_damaged_files_are_named(cli):
         write("t.csv", f"call.wav,one\n{name},two\n")
         assert message in cli("prepare-data", "t.csv", "out", fails=True)
         assert "1 utterances" in cli("prepare-data", "t.csv", "out", "--skip-bad")
-    flac[50_000] ^= 1
     saved("bad.flac", flac)
     write("t.csv", "bad.flac,one\n")
     cli("prepare-data", "t.csv", "out")
+    flac[50_000] ^= 1
+    saved("bad.flac", flac)
+    assert "bad.flac: it is cut short or damaged" in cli("prepare-data", "t.csv", "other", fails=True)
     for command in (("validate-data-dir", "out", "--read-audio"), ("compute-fbank", "out", "feats")):
-        assert "bad.flac: it is damaged after" in cli(*command, fails=True)
+        assert "bad.flac: it is cut short or damaged" in cli(*command, fails=True)
     saved("bad.flac", written(SOUND[:RATE], "FLAC"))
     assert "of 1.00 s, not 1 of 3.00 s" in cli("validate-data-dir", "out", "--read-audio", fails=True)
     assert "its length is not that of its manifest" in cli("compute-fbank", "out", "feats", fails=True)
@@ -97,10 +99,10 @@ def test_segments_of_a_long_recording_are_exact_and_cost_one_pass(cli, monkeypat
     starts = [0, 199 * RATE, *np.random.default_rng(0).integers(199 * RATE, size=60)]
     rows = (f"u{index},long,x,{start / RATE},{start / RATE + 1}\n" for index, start in enumerate(starts))
     write("t.csv", "id,audio,text,start,end\n" + "".join(rows))
-    decoded, decode = [], recordings.decode
-    monkeypatch.setattr(recordings, "decode", lambda *a: (decoded.append(len(b.samples)) or b for b in decode(*a)))
+    decoded, decode = [], recordings.decode_file
+    monkeypatch.setattr(recordings, "decode_file", lambda *a: (decoded.append(len(b[1])) or b for b in decode(*a)))
     cli("prepare-data", "t.csv", "out")
-    assert sum(decoded) == (0 if form in ("WAV", "FLAC") else len(whole))
+    assert sum(decoded) == len(whole)
     decoded.clear()
     tracemalloc.start()
     seen = [np.array_equal(x[0], whole[starts[int(s.id[1:])] :][:RATE]) for s, x, _ in read_utterances(Path("out"))]

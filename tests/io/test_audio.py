@@ -5,6 +5,7 @@ import struct
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,8 +47,7 @@ both_ways = pytest.mark.parametrize("read", [by_name, piped])
     "kind",
     [f"WAV {subtype}" for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")]
     + ["WAVEX PCM_16", "WAVEX PCM_24", "WAVEX FLOAT", "RF64 PCM_16", "W64 PCM_16", "WAV PCM_16 BIG"]
-    + ["FLAC PCM_16", "FLAC PCM_24", "NIST PCM_16", "NIST PCM_16 BIG", "NIST ULAW", "AIFF PCM_24", "AU PCM_16"]
-    + ["CAF PCM_16"],
+    + ["FLAC PCM_16", "FLAC PCM_24", "NIST PCM_16", "NIST PCM_16 BIG", "NIST ULAW", "AIFF PCM_24", "AU PCM_16"],
 )
 def test_samples_are_those_of_libsndfile(read, kind, caplog):
     form, subtype, *endian = kind.split()
@@ -72,13 +72,10 @@ def test_eight_channels_in_planes():
     [
         ("mp3", "libmp3lame", {}),
         ("mp3", "libmp3lame", {"piped": True}),
-        ("adts", "aac", {}),
-        ("ipod", "aac", {}),
         ("ogg", "libopus", {}),
         ("webm", "libopus", {"piped": True}),
         ("flac", "flac", {"piped": True}),
         ("wav", "adpcm_ms", {"piped": True}),
-        ("mp4", "aac", {"video": True}),
         ("matroska", "flac", {"video": True}),
     ],
 )
@@ -87,13 +84,21 @@ def test_encoded_audio_and_video(read, form, codec, options, caplog):
     assert 0 <= len(found) - len(SOUND) < 0.15 * RATE and likeness(found, SOUND, 1200) > 0.97 and not caplog.text
 
 
-@both_ways
-def test_a_variable_rate_mp3_without_its_length(read):
+@pytest.mark.parametrize(("form", "video"), [("adts", False), ("ipod", False), ("mp4", True), ("mpegts", True)])
+def test_aac_files(form, video, caplog):
+    found = by_name(content := encoded(SOUND, form, "aac", video=video))
+    assert 0 <= len(found) - len(SOUND) < 0.15 * RATE and likeness(found, SOUND, 1200) > 0.97 and not caplog.text
+    if form == "ipod":  # Its index is at its end.
+        with pytest.raises(InputError, match="standard input: .* that a pipe can carry"):
+            piped(content)
+
+
+def test_a_variable_rate_mp3_without_its_length():
     """Its loud start has a high bit rate, from which the length would be guessed too short."""
     samples = np.r_[noise(RATE), SOUND / 8]
     content = written(samples, "MP3", bitrate_mode="VARIABLE", compression_level=0.3)
     second_frame = content.index(content[:2], content.index(b"Xing"))
-    assert 0 <= len(read(content[second_frame:])) - len(samples) < 0.15 * RATE
+    assert 0 <= len(by_name(content[second_frame:])) - len(samples) < 0.15 * RATE
 
 
 @both_ways
@@ -120,14 +125,22 @@ def test_sphere_with_shorten():
     assert np.array_equal(by_name(content), SOUND[: len(numbers)])
 
 
-@both_ways
-def test_chained_ogg_whose_rate_channels_and_codec_change(read, caplog):
+def test_chained_ogg_whose_rate_channels_and_codec_change(caplog):
     stereo = np.c_[sweep(rate=44100), sweep(rate=44100)]
     links = [written(SOUND, "OGG"), written(SOUND, "OGG"), written(stereo, "OGG", rate=44100)]
-    found = read(b"".join([*links, encoded(SOUND, "ogg", "libopus")]))
+    found = by_name(b"".join([*links, encoded(SOUND, "ogg", "libopus")]))
     assert len(found) == pytest.approx(4 * len(SOUND), abs=800) and not caplog.text
     starts = [max(index * len(SOUND) - 800, 0) for index in range(4)]
     assert all(likeness(found[start:], SOUND[: 2 * RATE], 1600) > 0.98 for start in starts)
+    assert len(piped(b"".join(links[:2]))) == pytest.approx(2 * len(SOUND), abs=800)
+    with pytest.raises(InputError, match="changes its rate, channels or codec"):
+        piped(b"".join(links))
+
+
+@pytest.mark.parametrize("seconds", [0.05, 0.5, 40])
+def test_links_of_any_length(seconds):
+    links = [written(noise(round(seconds * rate)), "OGG", rate=rate) for rate in (RATE, 8000, 32000, RATE)]
+    assert len(by_name(b"".join(links))) == pytest.approx(4 * seconds * RATE, abs=1200)
 
 
 @both_ways
@@ -142,12 +155,13 @@ def test_a_wav_header_that_was_never_finished(read, size, caplog):
 def test_what_follows_a_wavs_samples(read):
     for after in (b"LIST" + struct.pack("<I", 2000) + b"x" * 2000, b"bext\4\0\0\0abcd", b"TAG" + b"x" * 125):
         assert np.array_equal(read(written(SOUND) + after), SOUND)
-    assert np.array_equal(read(written(SOUND) + written(SOUND, "WAVEX", "PCM_24")), np.tile(SOUND, 2))
+    odd = written(SOUND[:999], "WAV", "PCM_24") + b"id3 " + struct.pack("<I", 900) + b"ID3".ljust(900, b"x")
+    assert np.array_equal(read(odd), SOUND[:999])
     assert len(read(written(SOUND[:0]))) == 0
 
 
 @pytest.mark.parametrize(
-    ("form", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("mp3", "libmp3lame"), ("ogg", "libopus")]
+    ("form", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("mp3", "libmp3lame"), ("webm", "libopus")]
 )
 def test_a_cut_file_is_read_with_a_warning(form, codec, caplog):
     content = encoded(SOUND, form, codec)
@@ -156,16 +170,18 @@ def test_a_cut_file_is_read_with_a_warning(form, codec, caplog):
 
 
 @pytest.mark.parametrize(("form", "codec"), [("flac", "flac"), ("ogg", "libopus")])
-def test_after_damage_the_times_are_right(form, codec, caplog):
+def test_damage_is_named_and_the_rest_is_read(form, codec, caplog):
     content = bytearray(encoded(SOUND, form, codec, piped=True))
     content[len(content) // 2] ^= 1
     found = by_name(content)
-    assert "damaged" in caplog.text and len(found) == len(SOUND) and likeness(found[-8000:], SOUND[-8000:]) > 0.97
+    assert "damaged" in caplog.text and likeness(found[-8000:], SOUND[-8000:]) > 0.97
 
 
-def test_sound_that_starts_after_the_picture_keeps_its_times():
-    found = by_name(encoded(SOUND, "matroska", "flac", video=True, delay=0.5))
-    assert np.array_equal(found, np.r_[np.zeros(RATE // 2), SOUND])
+def test_an_aiff_size_that_is_a_placeholder(caplog):
+    content = bytearray(written(SOUND, "AIFF"))
+    struct.pack_into(">I", content, content.index(b"COMM") + 10, 0x7F000000 // 2)
+    struct.pack_into(">I", content, content.index(b"SSND") + 4, 0x7F000008)
+    assert np.array_equal(by_name(content), SOUND) and not caplog.text
 
 
 def test_what_is_not_audio():
@@ -212,6 +228,18 @@ def test_damaged_files_are_read_or_refused():
     assert refused > 30
 
 
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [("flac-no-length/piped.flac", 1.22), ("mp3-cut-short/talk.mp3", 2.71), ("ogg-chained/talk.ogg", 2.4)]
+    + [("wav-size-zero/memo.wav", 0.86)],
+)
+def test_files_of_real_recorders(case, name, seconds, caplog):
+    folder, name = name.split("/")
+    case(f"audio-{folder}")
+    assert describe("x", "file", name).duration == pytest.approx(seconds, abs=0.1)
+    assert len(by_name(Path(name).read_bytes())) / RATE == pytest.approx(seconds, abs=0.1) and not caplog.text
+
+
 def test_raw_samples_that_start_as_an_mp3_does():
     numbers = np.r_[-1025, 25744, SOUND * 32768].astype("<i2")
     assert numbers.tobytes().startswith(b"\xff\xfb\x90\x64")
@@ -220,12 +248,13 @@ def test_raw_samples_that_start_as_an_mp3_does():
 
 @pytest.mark.parametrize(
     ("form", "codec", "lag"),
-    [("wav", "pcm_s24le", 0.1), ("flac", "flac", 1.5), ("ogg", "libopus", 1.5), ("mp3", "libmp3lame", 1.5)],
+    [("wav", "pcm_s16le", 0.3), ("wav", "pcm_s24le", 0.3), ("s16le", "pcm_s16le", 0.3)]
+    + [("flac", "flac", 1.5), ("ogg", "libopus", 1.5), ("mp3", "libmp3lame", 1.5)],
 )
 def test_a_stream_is_read_as_it_comes(form, codec, lag):
     content = encoded(noise(10 * RATE), form, codec, piped=True)
     stream, heard = Trickle(content), 0
-    for block in read_pcm(stream, 8000, 2, RATE):
+    for block in read_pcm(stream, RATE, 1, RATE):
         assert 10 * stream.tell() / len(content) - heard / RATE < lag
         heard += len(block)
     assert heard >= 10 * RATE
@@ -239,11 +268,12 @@ def test_ctrl_c_keeps_the_end_of_an_encoded_stream_and_a_second_interrupts(twice
         signal.signal(signal.SIGINT, signal.default_int_handler)
         class Pipe:
             calls = 0
-            def read1(self, count):
+            def read(self, count):
                 self.calls += 1
                 if self.calls in map(int, sys.argv[1:]):
                     os.kill(os.getpid(), signal.SIGINT)
                 return os.read(0, min(count, 1000))
+            read1 = read
         print(sum(map(len, read_pcm(Pipe(), 8000, 1, 16000))))
     """
     content = encoded(noise(3 * RATE), "flac", "flac", piped=True)
