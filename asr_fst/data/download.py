@@ -6,7 +6,6 @@ import http.client
 import logging
 import os
 import re
-import shutil
 import string
 import urllib.error
 import urllib.request
@@ -34,10 +33,6 @@ def _base_name(url: str) -> str:
 
 def _name(url: str) -> str:
     return f"{hashlib.sha256(os.fsencode(url)).hexdigest()[:12]}-{os.fsdecode(os.fsencode(_base_name(url))[-200:])}"
-
-
-def _part(url: str, folder: Path) -> Path:
-    return folder / f".{_name(url)}.part"
 
 
 def _checksum(url: str) -> tuple[str, str] | None:
@@ -93,7 +88,7 @@ def _rest(url: str, have: int, version: str) -> Any:
 
 def download(url: str, folder: Path) -> Path:
     """Fetches `url` into a hidden file in `folder`, for the caller to move. A call that failed is taken up again."""
-    checksum, part = _checksum(url), _part(url, folder)
+    checksum, part = _checksum(url), folder / f".{_name(url)}.part"
     note = part.with_suffix(".version")
     folder.mkdir(parents=True, exist_ok=True)
     have = part.stat().st_size if part.exists() else 0
@@ -114,26 +109,18 @@ def download(url: str, folder: Path) -> Path:
     note.unlink()
     if checksum and not _has_checksum(part, *checksum):
         part.unlink()
-        if start:  # The earlier bytes may have been another file's.
-            return download(url, folder)
         raise InputError(f"what {url} gave does not have that checksum; it was damaged on the way, or has changed")
     return part
 
 
 def _is_copy(path: Path, url: str) -> bool:
-    """Whether a file of unknown origin is the URL's: by the checksum or, if large, by its size and its two ends."""
+    """Whether a file of unknown origin is the URL's: by the checksum or, if large, by its size."""
     if checksum := _checksum(url):
         return _has_checksum(path, *checksum)
     if (size := path.stat().st_size) <= _SMALL:
         return False
-    with suppress(*_FAILURES), path.open("rb") as file:
-        for offset in (0, size - _BLOCK):
-            with _get(url, {"Range": f"bytes={offset}-"}) as response:
-                start, total = _range(response)  # A server that ignores ranges shows only its file's start.
-                file.seek(start)
-                if total != size or response.read(_BLOCK) != file.read(_BLOCK):
-                    return False
-        return True
+    with suppress(*_FAILURES), _get(url, {}) as response:
+        return _range(response)[1] == size
     return False
 
 
@@ -150,8 +137,6 @@ def fetch(url: str, folder: Path) -> Path:
         with atomic_file(target) as partial:
             link_or_copy(plain.resolve(), partial)
         return target
-    if plain.is_file() and _checksum(url) and not _part(url, folder).exists():
-        shutil.copyfile(plain, _part(url, folder))  # It may be a download that was cut; the checksum will tell.
     try:
         return download(url, folder).replace(target)
     except InputError as error:

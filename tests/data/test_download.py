@@ -109,7 +109,7 @@ def test_checksums(site):
     assert not list(Path("other").iterdir())
 
 
-@pytest.mark.parametrize(("present", "starts"), [(ONE, []), (ONE[:500], [499]), (TWO[:500], [499, 0])], ids=range(3))
+@pytest.mark.parametrize(("present", "starts"), [(ONE, []), (ONE[:500], [0]), (TWO, [0])], ids=range(3))
 def test_a_file_under_its_base_name_is_judged_by_the_checksum(site, present, starts):
     plain = saved("download/lm.arpa.gz", present)
     assert fetch(site.one + md5(ONE), FOLDER).read_bytes() == ONE
@@ -118,12 +118,11 @@ def test_a_file_under_its_base_name_is_judged_by_the_checksum(site, present, sta
 
 def test_a_file_under_its_base_name_is_judged_by_the_server(site, monkeypatch):
     plain = saved("download/lm.arpa.gz", ONE)
-    monkeypatch.setattr(download, "_SMALL", 10_000)
-    monkeypatch.setattr(download, "_BLOCK", 1000)
-    site.files["/c/lm.arpa.gz"] = ONE[:-1] + b"x"
-    assert fetch(site.one, FOLDER).samefile(plain)
     assert fetch(site.two, FOLDER).read_bytes() == TWO
-    assert fetch(f"{site.url}/c/lm.arpa.gz", FOLDER).read_bytes() == ONE[:-1] + b"x"
+    monkeypatch.setattr(download, "_SMALL", 10_000)
+    site.files["/c/lm.arpa.gz"] = ONE + b"x"
+    assert fetch(site.one, FOLDER).samefile(plain)
+    assert fetch(f"{site.url}/c/lm.arpa.gz", FOLDER).read_bytes() == ONE + b"x"
     with pytest.raises(InputError, match="If download/lm.arpa.gz came from there, rename it to") as error:
         fetch(f"{site.url}/absent/lm.arpa.gz", FOLDER)
     plain.rename(str(error.value).split()[-1])
