@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.io.audio_decoding import RATES, resampled
+from asr_fst.io.audio import RATES, resampled
 from asr_fst.io.channels import mixed
 
 _MAX_CHANNELS = 32  # More columns than this are features, or a batch.
