@@ -28,6 +28,8 @@ def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
 @click.argument("feats", type=OUTPUT)
 @click.argument("model", type=OUTPUT)
 @click.option("--dev", type=INPUT, help="Features whose loss is reported after each epoch.")
+@click.option("--noise-dir", type=INPUT, help="A folder of noise without speech, to add in training.")
+@click.option("--rir-dir", type=INPUT, help="A folder of room impulse responses, to apply in training.")
 @click.option("--topology", default="hmm2", metavar="NAME|FILE", help=f"A file, or one of {', '.join(TOPOLOGIES)}.")
 @click.option(
     "--config", type=click.Choice(list(CONFIGS)), default="small", help="Sets other defaults; large is for GPUs."
@@ -40,6 +42,8 @@ def command(
     feats: Path,
     model: Path,
     dev: Path | None,
+    noise_dir: Path | None,
+    rir_dir: Path | None,
     topology: str,
     config: str,
     check: bool,
@@ -55,7 +59,7 @@ def command(
     settings = make_settings(config, **given)
     from asr_fst.train.inputs import Inputs
 
-    shape, inputs = get_topology(topology), Inputs(lang, feats, dev)
+    shape, inputs = get_topology(topology), Inputs(lang, feats, dev, noise_dir, rir_dir)
     if check:
         inputs.examples(inputs.first_info(shape, *settings))
         return

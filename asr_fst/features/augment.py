@@ -4,6 +4,9 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from asr_fst.features.fbank import FLOOR
 
 _MASK_FRAMES = 12  # the longest time mask
 _NOISE_SNR_DB = (5.0, 30.0)
@@ -40,6 +43,25 @@ def add_noise(features: Tensor, mask: Tensor, share: float) -> Tensor:
     noise = level * colour * features.shape[2] * 10 ** (-0.1 * _uniform(*_NOISE_SNR_DB, energies, 1, 1))
     flutter = torch.rand(features.shape[1:], device=features.device) * torch.rand_like(features[0]) * 4
     return torch.cat([torch.addcmul(energies, noise, flutter).log(), features[count:]])
+
+
+def mix(features: Tensor, noise: Tensor, mask: Tensor) -> Tensor:
+    """Adds these energies to each utterance, at a random level."""
+    energies = features.exp()
+    speech, other = ((values * mask).sum((1, 2), keepdim=True) for values in (energies, noise))
+    return torch.addcmul(energies, noise, speech / other * 10 ** (-0.1 * _uniform(*_NOISE_SNR_DB, speech, 1, 1))).log()
+
+
+def reverberate(features: Tensor, rooms: Tensor) -> Tensor:
+    """Spreads each frame's energy over the later ones, by the shares in `rooms` (batch x delays x bins)."""
+    energies, filters = (values.transpose(1, 2).flatten(0, 1) for values in (features.exp(), rooms.flip(1)))
+    heard = functional.conv1d(functional.pad(energies, (rooms.shape[1] - 1, 0)), filters[:, None], groups=len(filters))
+    return heard.unflatten(0, (len(features), -1)).transpose(1, 2).clamp(min=math.exp(FLOOR)).log()
+
+
+def change_gain(features: Tensor, decibels: float) -> Tensor:
+    """The network takes off any gain, but for this: the faint parts of quiet audio sink to the filterbank's floor."""
+    return (features + _uniform(-decibels, decibels, features, 1, 1) * (math.log(10) / 10)).clamp(min=FLOOR)
 
 
 def _spans(size: int, starts: Tensor, widths: Tensor) -> Tensor:

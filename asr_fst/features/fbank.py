@@ -9,6 +9,7 @@ from asr_fst.io.audio import to_mono
 
 _BLOCK = 1 << 16  # samples handed over at a time, since the library wants a list
 CEPSTRA = 13
+FLOOR = -15.9375  # the log energy of digital silence: that of float32's epsilon, as float16 stores it
 
 
 def cepstral_basis(bins: int) -> np.ndarray:

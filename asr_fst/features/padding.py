@@ -14,10 +14,15 @@ def padded_length(frames: np.ndarray) -> np.ndarray:
     return np.maximum(_STEP * np.ceil(_GROWTH**level), frames).astype(np.int64)
 
 
-def pad_frames(utterances: Sequence[np.ndarray], lengths: np.ndarray) -> np.ndarray:
-    """Batch x frames x bins. An utterance is stretched to its entry of `lengths` by repeating or skipping frames."""
-    first = utterances[0]
-    batch = np.zeros((len(utterances), padded_length(lengths.max()), first.shape[1]), first.dtype)
-    for row, frames, length in zip(batch, utterances, lengths, strict=True):
-        row[:length] = frames[(2 * np.arange(length) + 1) * len(frames) // (2 * max(length, 1))]
+def stretched(frames: np.ndarray, length: int) -> np.ndarray:
+    """Brings an utterance to this length by repeating or skipping frames."""
+    return frames[(2 * np.arange(length) + 1) * len(frames) // (2 * max(length, 1))]
+
+
+def pad_frames(utterances: Sequence[np.ndarray]) -> np.ndarray:
+    """Batch x frames x bins, as float32."""
+    longest = padded_length(np.array(max(map(len, utterances))))
+    batch = np.zeros((len(utterances), longest, utterances[0].shape[1]), np.float32)
+    for row, frames in zip(batch, utterances, strict=True):
+        row[: len(frames)] = frames
     return batch

@@ -14,7 +14,7 @@ from asr_fst.hmm.hmms import Hmms
 from asr_fst.io.store import stored_json
 from asr_fst.lang.reserved import DISAMBIGUATION
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 MODEL_FILE, HMMS_FILE, TREE_FILE = "model.json", "hmms.bin", "tree.bin"
 
 

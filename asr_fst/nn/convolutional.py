@@ -6,10 +6,10 @@ from torch.nn import functional
 
 from asr_fst.nn.network import Encoder, Lengths, ParameterGroup, frame_mask, masked_mean
 from asr_fst.nn.settings import NetworkSettings
+from asr_fst.nn.spans import Spans, speech_weights
 
 _INPUT_SCALE = 0.3  # brings log mel energies, less their mean, to about unit variance
-_SHORTEST_SPAN = 200  # feature frames
-_MAX_SPANS = 7
+_LOWEST = -8.0  # 35 dB below the mean of speech, all is silence: digital zeros too, whatever the gain
 
 
 class _Front(nn.Module):
@@ -40,27 +40,6 @@ class _Front(nn.Module):
         mask = frame_mask(lengths, x.shape[2]).to(x.dtype)
         x = functional.relu(self.second(functional.relu(x) * mask[:, None]))
         return self.project(x.permute(0, 2, 3, 1).flatten(2)), mask
-
-
-class _Spans:
-    """Stretches of the utterances, over each of which every channel is brought to mean 0 and variance 1.
-
-    That takes off much of what a speaker and a room add. A span is the whole utterance, but training cuts some into
-    equal parts, so that a model of long utterances works on short ones too.
-    """
-
-    def __init__(self, mask: Tensor, lengths: Tensor, shortest: float | None) -> None:
-        self.members = mask  # batch x frames x spans
-        if shortest:
-            sizes = torch.empty_like(lengths, dtype=torch.float32).uniform_(shortest, _MAX_SPANS * shortest)
-            counts = (lengths / sizes).round().clamp(1, _MAX_SPANS)
-            spans = (torch.arange(mask.shape[1], device=mask.device) * (counts / lengths)[:, None]).floor()
-            self.members = (spans[:, :, None] == torch.arange(_MAX_SPANS, device=mask.device)) * mask
-        self.means = (self.members / self.members.sum(1, keepdim=True).clamp(min=1)).transpose(1, 2)
-
-    def normalised(self, x: Tensor) -> Tensor:
-        x = x - self.members @ (self.means @ x)
-        return x * (self.members @ torch.rsqrt(self.means @ (x * x) + 1e-3))
 
 
 class _Attention(nn.Module):
@@ -94,7 +73,7 @@ class _Block(nn.Module):
         self.up = nn.Linear(width, settings.expansion * width)
         self.down = nn.Linear(settings.expansion * width, width)
 
-    def forward(self, x: Tensor, mask: Tensor, spans: _Spans | None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, spans: Spans | None) -> Tensor:
         if self.attention is not None:
             x = x + self.attention(x, mask)
         # As a channels-last image one pixel wide, the input needs no copy and gets the CPU's fast depthwise code.
@@ -112,7 +91,7 @@ class ConvolutionalEncoder(Encoder):
     def __init__(self, bins: int, settings: NetworkSettings) -> None:
         super().__init__()
         self.subsampling = settings.subsampling
-        self.adapts = settings.adapt == "utterance"
+        self.adapts, self.by_speech = settings.adapt == "utterance", settings.mean_of == "speech"
         self.front = _Front(bins, settings)
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(settings.width)
@@ -126,14 +105,22 @@ class ConvolutionalEncoder(Encoder):
         return [ParameterGroup(matrices, muon=True), ParameterGroup(others)]
 
     def forward(self, features: Tensor, lengths: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """Each utterance's mean is taken off. `offsets` (batch x 1 x bins) turn those means into the speakers'."""
-        mask = frame_mask(lengths, features.shape[1])
-        mean = masked_mean(features, mask)
-        features = (features - (mean if offsets is None else mean + offsets)) * (mask * _INPUT_SCALE)
+        """The mean frame is taken off. `offsets` (batch x 1 x bins) turn an utterance's mean into its speaker's."""
+        mask, step = frame_mask(lengths, features.shape[1]), self.subsampling
+        if self.by_speech:
+            with torch.autocast(features.device.type, enabled=False):
+                weights = speech_weights(features, mask)
+                spans = Spans.of_speech(weights, self.training)
+                features = spans.centred(features).clamp(min=_LOWEST)
+        else:
+            mean = masked_mean(features, mask)
+            features = features - (mean if offsets is None else mean + offsets)
         lengths = self.output_lengths(lengths)
-        x, mask = self.front(features, lengths)
-        shortest = _SHORTEST_SPAN / self.subsampling if self.training else None
-        spans = _Spans(mask, lengths, shortest) if self.adapts else None
+        x, mask = self.front(features * (mask * _INPUT_SCALE), lengths)
+        if self.adapts and self.by_speech:
+            spans = Spans.weighted(spans.members[:, ::step], weights[:, ::step])
+        elif self.adapts:
+            spans = Spans.of_all_frames(mask, lengths, step, self.training)
         for block in self.blocks:
-            x = block(x, mask, spans)
+            x = block(x, mask, spans if self.adapts else None)
         return self.norm(x)

@@ -7,7 +7,7 @@ from pathlib import Path
 from asr_fst.features.fbank import Fbank
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, model_json
 from asr_fst.jobs.atomic import atomic_file
-from asr_fst.nn.settings import VERSION_1, NetworkSettings
+from asr_fst.nn.settings import LACKED_AT_FIRST, NetworkSettings
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,6 @@ class ModelInfo(Units):
     def load(cls, folder: str | Path) -> "ModelInfo":
         units = Units.load(folder)
         with model_json(folder) as values:
-            network = NetworkSettings(**(VERSION_1 if values["version"] == 1 else {}), **values["network"])
+            network = NetworkSettings(**LACKED_AT_FIRST | values["network"])
             settings = Fbank(**values["features"]), network, values["normalise"]
         return cls(units.tokens, units.hmms, units.tree, *settings)

@@ -17,9 +17,9 @@ def frame_mask(lengths: Tensor, frames: int) -> Tensor:
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Batch x 1 x channels: the mean over each utterance's own frames."""
+    """Batch x 1 x channels: the mean over each utterance's own frames. `mask` may hold weights."""
     weights = mask.to(values.dtype)
-    return (values * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1)
+    return (values * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1e-9)
 
 
 class ParameterGroup(NamedTuple):

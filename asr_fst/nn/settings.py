@@ -19,6 +19,7 @@ class NetworkSettings:
     heads: int = number(0, 0, 128, "Self-attention heads in each block; 0 for none.")
     adapt: str = choice("none", "utterance", text="utterance: each block normalises its channels over time.")
     dropout: float = number(0.1, 0, 0.9, "Share of the feed-forward channels dropped for each utterance.")
+    mean_of: str = choice("speech", "all", text="The frames that count in a mean: those like speech, or all.")
 
     def __post_init__(self) -> None:
         check_limits(self)
@@ -26,5 +27,5 @@ class NetworkSettings:
             raise InputError("--kernel must be odd, and --width a multiple of --heads")
 
 
-# The network settings that version 1 of the model dir lacks, with the values that its networks have.
-VERSION_1: dict[str, Any] = {"front_layers": 2, "adapt": "none"}
+# The network settings that earlier versions of the model dir lack, with the values that their networks have.
+LACKED_AT_FIRST: dict[str, Any] = {"front_layers": 2, "adapt": "none", "mean_of": "all"}

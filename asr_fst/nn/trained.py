@@ -101,6 +101,6 @@ class TrainedModel:
     def _run(self, frames: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """One utterance at a time, so that a result does not depend on how the work was sharded."""
         lengths = np.array([len(frames)])
-        arrays = [pad_frames([frames], lengths).astype(np.float32), lengths, *([] if offset is None else [offset])]
+        arrays = [pad_frames([frames]), lengths, *([] if offset is None else [offset])]
         log_probs, length = self.network(*(torch.from_numpy(array).to(self.device) for array in arrays))
         return log_probs[0, : int(length)].cpu().numpy()

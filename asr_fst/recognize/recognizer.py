@@ -127,6 +127,6 @@ class Recognizer:
     def _decode(self, log_probs: np.ndarray) -> Hypothesis:
         if self.graph is None:
             return greedy_words(log_probs, self.model.tokens)
-        search = Search(self.graph, self.settings)
+        search = Search(self.graph, self.settings, sentences=True)
         best = search.decode(log_probs)
         return search.lattice().with_confidences(best) if self.settings.lattices else best

@@ -67,6 +67,7 @@ STATUS = np.dtype(
         ("lm_weight", "<f4"),
         ("beam", "<f4"),
         ("lattice_beam", "<f4"),  # negative for one-best
+        ("restart", "<f4"),  # the LM cost of going on from a sentence's end to a new start; infinite for one sentence
         ("least_output", "<f4"),  # the lowest cost of an output label, or 0
         ("adaptive_beam", "<f4"),  # narrower than `beam` after a frame that had too many tokens
         ("look_ahead", "<f4"),  # the least that this frame costs on an arc into a unit
@@ -266,7 +267,7 @@ def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, floa
 
     Returns the number of candidates (-1 if out of room), the end of the tokens, and the best candidate's cost.
     """
-    status, spare = w.status[0], len(w.tokens) - 1
+    status, spare, restart = w.status[0], len(w.tokens) - 1, w.status[0].restart
     look_ahead, lm_weight, margin = status.look_ahead, status.lm_weight, beam - status.least_output
     # The best token goes first, in a batch of its own, to seed the cutoff.
     w.tokens[spare] = w.tokens[status.best]
@@ -283,6 +284,8 @@ def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, floa
             token = w.tokens[u64(index)]
             sink = _CandidateSink(w.candidates, w.transitions, w.frame_costs, index, token.cost, lm_weight, cutoff)
             count = expand(view, token.state, (cutoff - token.cost - look_ahead) * per_lm, sink, count)
+            if restart < np.inf and token.state != 0:
+                count = emit(sink, count, i64(0), np.int32(0), np.int32(0), final_cost(view, token.state) + restart)
         if count >= len(w.candidates):
             return -1, end, best
         for index in range(seen, count):

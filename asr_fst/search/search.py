@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from asr_fst.lattice.lattice import Lattice
 
 MAX_FRAMES = 1 << 30
+_RESTART_COST = 2.0
 _FIRST_COLLECTION = 1 << 15  # nodes
 _NODE_BUDGET = (1 << 18, 100)  # live nodes, and more for each frame; past it, the lattice beam narrows
 
@@ -41,10 +42,11 @@ class Search:
             print(search.partial().text)
         best = search.end()
 
-    A search belongs to one thread; any number may share a graph.
+    A search belongs to one thread; any number may share a graph. With `sentences`, an utterance may hold any number
+    of the graph's sentences, and not exactly one.
     """
 
-    def __init__(self, graph: Graph, settings: SearchSettings | None = None) -> None:
+    def __init__(self, graph: Graph, settings: SearchSettings | None = None, *, sentences: bool = False) -> None:
         self.graph, self.settings = graph, (settings := settings or SearchSettings())
         self._advance, self._columns = kernel_over(advance, graph.view), graph.num_columns
         weights = settings.transition_weight, settings.word_penalty
@@ -59,6 +61,7 @@ class Search:
             self._initial[name] = getattr(settings, name)
         self._initial["beam"] = self._initial["adaptive_beam"] = min(settings.beam, 1e20)
         self._initial["lattice_beam"] = min(settings.lattice_beam, 1e20) if settings.lattices else -1
+        self._initial["restart"] = _RESTART_COST if sentences else np.inf
         self._initial["least_output"] = min(outputs["cost"].min(), 0)
         self._initial[["count", "nodes", "collect_at"]] = (1, 1, _FIRST_COLLECTION)
         self._initial[["marks_words", "complete"]] = (graph.marks_words, True)

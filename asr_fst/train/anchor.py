@@ -26,9 +26,8 @@ def default_weight(topology: Topology) -> float:
     return 0.1 if topology.min_frames > 1 else 0.0
 
 
-def _moments(features: Tensor, lengths: Tensor, subsampling: int) -> Tensor:
-    """Output frames x batch x (1, the cepstra and their slopes, and the squares of those); 0 for padding."""
-    mask = frame_mask(lengths, features.shape[1])
+def _moments(features: Tensor, mask: Tensor, subsampling: int) -> Tensor:
+    """Output frames x batch x (1, the cepstra and their slopes, and the squares of those); 0 outside the mask."""
     cepstra = ((features - masked_mean(features, mask)) * mask) @ features.new_tensor(cepstral_basis(features.shape[2]))
     cepstra = functional.pad(cepstra, (0, 0, 1, -features.shape[1] % subsampling + 1))
     x = torch.cat([cepstra[:, 1:-1], cepstra[:, 2:] - cepstra[:, :-2]], 2).unflatten(1, (-1, subsampling)).mean(2)
@@ -42,12 +41,12 @@ class Anchor:
         self.subsampling, self.weight = subsampling, weight
         self.sums = torch.zeros(columns, 1 + 4 * CEPSTRA, device=device)
 
-    def guide(self, features: Tensor, lengths: Tensor) -> Tensor:
+    def guide(self, features: Tensor, lengths: Tensor, pauses: Tensor) -> Tensor:
         """Output frames x batch x columns: the weighted log-likelihoods of features without their augmentation."""
-        self._frames = _moments(features, lengths, self.subsampling)
+        self._frames = _moments(features, frame_mask(lengths, features.shape[1]) & ~pauses, self.subsampling)
         total = self._frames.sum((0, 1))
-        sums = self.sums + total * (_PRIOR_FRAMES / total[0])
-        mean, square = (sums[:, 1:] / sums[:, :1]).chunk(2, 1)
+        sums = self.sums + total * (_PRIOR_FRAMES / total[0].clamp(min=1))
+        mean, square = (sums[:, 1:] / sums[:, :1].clamp(min=1e-9)).chunk(2, 1)
         variance = (square - mean * mean).clamp(min=_MIN_VARIANCE)
         constant = (mean * mean / variance + variance.log()).sum(1, keepdim=True)
         scores = self._frames @ torch.cat([-0.5 * constant, mean / variance, -0.5 / variance], 1).T

@@ -9,7 +9,7 @@ from typing import Any
 from asr_fst.graph.graph import GRAPH_FILE
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, TREE_FILE, read_model_json
 from asr_fst.jobs.outputs import check_dir, keep_beside
-from asr_fst.nn.settings import VERSION_1
+from asr_fst.nn.settings import LACKED_AT_FIRST
 from asr_fst.nn.trained import WEIGHTS_FILE
 from asr_fst.settings import option_name
 from asr_fst.train.checkpoints import CHECKPOINT, TIED_CHECKPOINT, Description, load_checkpoint
@@ -21,7 +21,7 @@ _MODEL = (MODEL_FILE, WEIGHTS_FILE, HMMS_FILE, TREE_FILE)
 _RUN = (LOG_FILE, BOARD_FOLDER, TIED_CHECKPOINT, CHECKPOINT)
 
 # For a setting that older checkpoints lack, the value that their runs had in effect.
-BEFORE_IT_EXISTED: dict[str, Any] = VERSION_1 | {"anchor": 0.0}
+BEFORE_IT_EXISTED: dict[str, Any] = LACKED_AT_FIRST | dict.fromkeys(("anchor", "join", "pauses", "gain"), 0.0)
 
 
 def check_model_dir(folder: Path) -> None:

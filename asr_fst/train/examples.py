@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +14,12 @@ from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.lang.reserved import some
 from asr_fst.nn.model_dir import ModelInfo
-from asr_fst.train.batches import plan_batches
+from asr_fst.train.scenes import Scene
 
 logger = logging.getLogger(__name__)
 _CHUNK = 256  # graphs expanded at a time, to find their shortest paths
 _MAX_SECONDS = 600
 _MAX_CELLS = 1 << 28  # output frames x states, which the loss holds in 2 GB
-
-
-class Planned(NamedTuple):
-    """The utterances of one batch, and the number of frames that each is stretched to."""
-
-    utterances: list[Utterance]
-    lengths: np.ndarray
 
 
 class Examples:
@@ -91,11 +83,11 @@ class Examples:
         if short:
             logger.warning("%s: %s; they are left out", self.name, fault)
 
-    def expand(self, utterances: Sequence[Utterance], hmms: Hmms) -> GraphBatch:
+    def expand(self, utterances: Sequence[Utterance | Scene], hmms: Hmms) -> GraphBatch:
         return GraphBatch.expand([self.graphs.graph(utterance.words) for utterance in utterances], hmms)
 
-    def plan(self, seconds: float, rng: np.random.Generator | None = None, stretch: float = 0.0) -> list[Planned]:
-        """An epoch's batches. With `rng`, each utterance has a random one of its speeds and a random tempo."""
+    def scenes(self, rng: np.random.Generator | None = None, stretch: float = 0.0) -> list[Scene]:
+        """Each utterance by itself. With `rng`, it has a random one of its speeds and a random tempo."""
         chosen, factors = self.usable, np.ones(len(self.usable))
         if rng:
             picks = rng.integers([len(copies) for copies in self._copies])
@@ -103,5 +95,4 @@ class Examples:
             factors = rng.uniform(1 - stretch, 1 + stretch, len(chosen))
         fewest, most = np.array([self._limits[u.id] for u in chosen]).T
         lengths = np.rint(factors * [len(u.frames) for u in chosen]).clip(fewest, most).astype(np.int64)
-        batches = plan_batches(lengths, round(seconds / self.features.fbank.frame_shift), rng)
-        return [Planned([chosen[index] for index in batch], lengths[batch]) for batch in batches]
+        return [Scene([utterance], [length]) for utterance, length in zip(chosen, lengths.tolist(), strict=True)]

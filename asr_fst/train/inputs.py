@@ -5,6 +5,7 @@ from pathlib import Path
 
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features
+from asr_fst.features.sounds import read_noises, read_rooms
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.context_tree import MAX_TOKENS
@@ -14,18 +15,30 @@ from asr_fst.lang.lang import Lang
 from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.train.examples import Examples
+from asr_fst.train.scenes import Stage
 from asr_fst.train.settings import TrainSettings
 
 
 class Inputs:
-    """A lang dir, and the features of a training set and perhaps a dev set."""
+    """A lang dir, the features of a training set and perhaps a dev set, and any folders of noise and of rooms."""
 
-    def __init__(self, lang_dir: Path, train_dir: Path, dev_dir: Path | None) -> None:
+    def __init__(
+        self,
+        lang_dir: Path,
+        train_dir: Path,
+        dev_dir: Path | None,
+        noises: Path | None = None,
+        rooms: Path | None = None,
+    ) -> None:
         self.lang = Lang.load(lang_dir)
         self.sets = [(str(path), Features.load(path).with_current_texts()) for path in (train_dir, dev_dir) if path]
         self.features = self.sets[0][1]
         if self.sets[-1][1].fbank != self.features.fbank:
             raise InputError("the dev features have other filterbank settings than the training features", dev_dir)
+        fbank = self.features.fbank
+        self.stage = Stage(
+            fbank, read_noises(noises, fbank) if noises else (), read_rooms(rooms, fbank) if rooms else ()
+        )
 
     def first_info(self, topology: Topology, network: NetworkSettings, settings: TrainSettings) -> ModelInfo:
         """The model of single tokens."""

@@ -8,16 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_fst.features.augment import add_noise, spec_augment, warp_matrices
+from asr_fst.features.augment import add_noise, change_gain, mix, reverberate, spec_augment, warp_matrices
 from asr_fst.features.padding import pad_frames
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.nn.network import frame_mask, masked_mean
-from asr_fst.train.examples import Examples, Planned
+from asr_fst.nn.spans import speech_weights
+from asr_fst.train.batches import plan_batches
+from asr_fst.train.examples import Examples
 from asr_fst.train.processes import Processes
+from asr_fst.train.scenes import Scene, Stage, plan_scenes
 from asr_fst.train.settings import TrainSettings
 
 _OWN_MEAN = 0.2  # with speaker normalisation, this share keeps its own mean, so that a lone file works too
+_OWN_SOUNDS = 0.4  # the share of scenes that get the user's noise, and the share that get one of the user's rooms
 
 
 class Batch(NamedTuple):
@@ -26,6 +30,7 @@ class Batch(NamedTuple):
     lengths: np.ndarray  # the same, on the CPU
     graphs: GraphBatch  # of the transcripts
     clean: Tensor | None = None  # the filterbanks without augmentation
+    pauses: Tensor | None = None  # batch x frames x 1: true where they are known to hold no speech
 
 
 class Loader(Protocol):
@@ -39,14 +44,14 @@ class Loader(Protocol):
 
 
 class FeatureLoader:
-    """A `Loader` of stored filterbanks. For training, it shuffles and augments them."""
+    """A `Loader` of stored filterbanks. For training, it has a `stage`, and shuffles and augments them."""
 
     def __init__(
-        self, examples: Examples, hmms: Hmms, settings: TrainSettings, processes: Processes, training: bool
+        self, examples: Examples, hmms: Hmms, settings: TrainSettings, processes: Processes, stage: Stage | None
     ) -> None:
-        self.examples, self.hmms, self.settings = examples, hmms, settings
-        self.processes, self.training = processes, training
-        self._plans: dict[int, list[Planned]] = {}
+        self.examples, self.hmms, self.settings, self.processes = examples, hmms, settings, processes
+        self.training, self.stage = stage is not None, stage or Stage(examples.features.fbank)
+        self._plans: dict[int, list[list[Scene]]] = {}
 
     def steps(self, epoch: int) -> int:
         return len(self._plan(epoch))
@@ -54,30 +59,59 @@ class FeatureLoader:
     def batches(self, epoch: int, first: int) -> Iterator[Batch]:
         return map(self._load, self._plan(epoch)[first:])
 
-    def _plan(self, epoch: int) -> list[Planned]:
+    def _plan(self, epoch: int) -> list[list[Scene]]:
         if epoch not in self._plans:
             settings, rank, count = self.settings, self.processes.rank, self.processes.count
             rng = np.random.default_rng([settings.seed, epoch]) if self.training else None
-            plan = self.examples.plan(settings.batch_seconds, rng, settings.stretch)
+            scenes = self.examples.scenes(rng, settings.stretch)
+            scenes = plan_scenes(scenes, settings.join, settings.pauses, rng) if rng else scenes
+            budget = round(settings.batch_seconds / self.stage.fbank.frame_shift)
+            batches = plan_batches(np.array([scene.length for scene in scenes]), budget, rng)
+            plan = [[scenes[index] for index in batch] for batch in batches]
             places = count * math.ceil(len(plan) / count) if self.training else len(plan)
             self._plans = {epoch: [plan[place % len(plan)] for place in range(rank, places, count)]}
         return self._plans[epoch]
 
-    def _load(self, planned: Planned) -> Batch:
-        (utterances, lengths), device = planned, self.processes.device
-        clean = torch.from_numpy(pad_frames([u.frames for u in utterances], lengths)).to(device).float()
-        inputs: tuple[Tensor, ...] = clean, torch.from_numpy(lengths).to(device)
+    def _load(self, scenes: list[Scene]) -> Batch:
+        rng, lengths = np.random.default_rng(torch.initial_seed()), np.array([scene.length for scene in scenes])
+        clean = self._padded([self.stage.frames(scene, rng) for scene in scenes])
+        pauses = np.zeros((*clean.shape[:2], 1), bool)
+        for row, scene in zip(pauses, scenes, strict=True):
+            for pause in scene.pause_slices():
+                row[pause] = True
+        inputs: tuple[Tensor, ...] = clean, self._moved(lengths)
         if self.settings.normalise == "speaker":
-            offsets = np.stack([self.examples.features.speaker_offset(utterance) for utterance in utterances])
-            inputs += (torch.from_numpy(offsets).to(device)[:, None],)
-        inputs = self._augmented(*inputs) if self.training else inputs
-        return Batch([u.id for u in utterances], inputs, lengths, self.examples.expand(utterances, self.hmms), clean)
+            offsets = np.stack([self.examples.features.speaker_offset(scene.utterances[0]) for scene in scenes])
+            inputs += (self._moved(offsets)[:, None],)
+        if self.training:
+            inputs = self._augmented(self._with_own_sounds(clean, inputs[1], rng), *inputs[1:])
+        ids = [utterance.id for scene in scenes for utterance in scene.utterances]
+        return Batch(ids, inputs, lengths, self.examples.expand(scenes, self.hmms), clean, self._moved(pauses))
+
+    def _moved(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.processes.device)
+
+    def _padded(self, rows: list[np.ndarray]) -> Tensor:
+        return self._moved(pad_frames(rows))
+
+    def _with_own_sounds(self, features: Tensor, lengths: Tensor, rng: np.random.Generator) -> Tensor:
+        stage, (count, frames, _) = self.stage, features.shape
+        if stage.rooms and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
+            rooms = self._padded([stage.rooms[index] for index in rng.integers(len(stage.rooms), size=len(rows))])
+            features = features.index_put((self._moved(rows),), reverberate(features[rows], rooms))
+        if stage.noises and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
+            noises = self._moved(np.stack([stage.background(frames, rng) for _ in rows]))
+            mixed = mix(features[rows], noises.exp(), frame_mask(lengths[rows], frames))
+            features = features.index_put((self._moved(rows),), mixed)
+        return features
 
     def _augmented(self, features: Tensor, lengths: Tensor, offsets: Tensor | None = None) -> tuple[Tensor, ...]:
         settings = self.settings
         mask, warps = frame_mask(lengths, features.shape[1]), warp_matrices(features, settings.warp)
         features = add_noise(features @ warps, mask, settings.noise)
-        features = spec_augment(features, masked_mean(features, mask), settings.time_mask, settings.bin_mask)
+        features = change_gain(features, settings.gain) if settings.gain else features
+        mean = masked_mean(features, speech_weights(features, mask) if settings.pauses else mask)
+        features = spec_augment(features, mean, settings.time_mask, settings.bin_mask)
         if offsets is None:
             return features, lengths
         return features, lengths, (offsets @ warps) * (torch.rand_like(offsets[:, :, :1]) > _OWN_MEAN)

@@ -1,11 +1,13 @@
 """What training minimises, and what it learns beside the network's weights."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from asr_fst.compat.ctc_loss import loss_engine
 from asr_fst.fst.core import Fst
@@ -18,6 +20,7 @@ from asr_fst.train.loader import Batch
 from asr_fst.train.settings import TrainSettings
 
 _TRANSITIONS_FROM = 0.3  # the share of a run after which alignments are good enough to count
+_FORBIDDEN = -20.0  # added to a log-probability
 
 
 class Objective(Protocol):
@@ -41,12 +44,20 @@ class Objective(Protocol):
 class GraphObjective:
     """The share that a transcript's paths have among all paths of the topology or, for MMI, of a unit `ngram`.
 
-    It may anchor the alignments to the audio, and re-estimate the transitions of `hmms` by Baum-Welch.
+    It may anchor the alignments to the audio, and re-estimate the transitions of `hmms` by Baum-Welch. A batch's
+    pauses must be the blank or one of the `silent` units, or else a word could learn to last through them.
     """
 
     def __init__(
-        self, hmms: Hmms, settings: TrainSettings, ngram: Fst | None = None, anchor: Anchor | None = None
+        self,
+        hmms: Hmms,
+        settings: TrainSettings,
+        ngram: Fst | None = None,
+        anchor: Anchor | None = None,
+        silent: Sequence[int] = (),
     ) -> None:
+        self._in_pauses = torch.full([hmms.num_columns], _FORBIDDEN)
+        self._in_pauses[[0, *hmms.columns[[unit for unit in silent if unit]].flat]] = 0
         self.hmms, self.settings, self.ngram, self.anchor = hmms, settings, ngram, anchor
         self._engine = loss_engine(settings.engine)
         self._epoch_counts = np.zeros(len(hmms.transitions))
@@ -62,8 +73,12 @@ class GraphObjective:
         learns = self.settings.transitions == "learned" and (share or 0) > _TRANSITIONS_FROM
         self._batch_counts = counts = np.zeros_like(self._epoch_counts) if learns else None
         with torch.autocast(encoded.device.type, enabled=False):
-            if self.anchor and batch.clean is not None and share is not None:
-                guide = self.anchor.guide(batch.clean, batch.inputs[1])
+            if batch.clean is not None and batch.pauses is not None and share is not None:
+                # Output frames that lie wholly in a pause.
+                paused = -functional.adaptive_max_pool1d(-batch.pauses[:, :, 0].float(), len(log_probs)).T[:, :, None]
+                guide = paused * self._in_pauses.to(encoded.device)
+                if self.anchor:
+                    guide = guide + self.anchor.guide(batch.clean, batch.inputs[1], batch.pauses)
             graphs = replace(batch.graphs, hmms=self.hmms)
             losses = graph_loss(log_probs, lengths, graphs, self._denominator, counts, guide, self._engine)
         return losses.masked_fill(losses == torch.inf, 0).sum()

@@ -5,7 +5,7 @@ from typing import Any
 
 from asr_fst.errors import InputError
 from asr_fst.nn.settings import NetworkSettings
-from asr_fst.settings import check_limits, choice, number
+from asr_fst.settings import check_limits, choice, number, option_name
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class TrainSettings:
     leaves: int = number(200, 1, 100_000, "The most tied units, with --context.")
     leaf_count: int = number(50, 1, 1e9, "The fewest examples of a tied unit.")
     column_prior: float = number(0.3, 0, 1, "Posteriors are divided by their column's prior to this power.")
+    join: float = number(0.5, 0, 1, "Augmentation: the share of utterances that are joined to others.")
+    pauses: float = number(0.3, 0, 1, "Augmentation: the chance of silence or noise at each end of an utterance.")
+    gain: float = number(20.0, 0, 60, "Augmentation: the largest change of gain, in dB.")
 
     def __post_init__(self) -> None:
         check_limits(self)
@@ -67,9 +70,15 @@ CONFIGS: dict[str, dict[str, Any]] = {
     },
 }
 
+# A speaker's mean is that of the stored utterances, with all their frames and no others.
+_WITH_SPEAKER_MEANS = {"mean_of": "all", "join": 0.0, "pauses": 0.0}
+
 
 def make_settings(config: str = "small", **changes: Any) -> tuple[NetworkSettings, TrainSettings]:
     """A named configuration, with `changes` on top."""
-    values = CONFIGS[config] | changes
+    by_speaker = changes.get("normalise") == "speaker"
+    values = CONFIGS[config] | (_WITH_SPEAKER_MEANS if by_speaker else {}) | changes
+    if by_speaker and (odd := [name for name, value in _WITH_SPEAKER_MEANS.items() if values[name] != value]):
+        raise InputError(f"--normalise speaker needs {option_name(odd[0])} {_WITH_SPEAKER_MEANS[odd[0]]}")
     network = {item.name: values.pop(item.name) for item in fields(NetworkSettings) if item.name in values}
     return NetworkSettings(**network), TrainSettings(**values)

@@ -38,6 +38,7 @@ from asr_fst.train.loader import FeatureLoader
 from asr_fst.train.objective import GraphObjective
 from asr_fst.train.priors import divide_by_priors
 from asr_fst.train.processes import Processes, join_processes
+from asr_fst.train.scenes import Stage
 from asr_fst.train.settings import TrainSettings
 from asr_fst.train.trainer import Trainer
 from asr_fst.train.tying import learn_tree, tie_units
@@ -60,6 +61,7 @@ class _Run:
     settings: TrainSettings
     processes: Processes
     checkpoint_seconds: float
+    stage: Stage
 
     def phase(
         self, model: TrainedModel, train: Examples, dev: Examples | None, epochs: range, rows: Rows
@@ -68,14 +70,18 @@ class _Run:
         info, settings, processes = model.info, self.settings, self.processes
         anchor = Anchor(info.hmms.num_columns, info.network.subsampling, settings.anchor, processes.device)
         ngram = self._unit_ngram(train, info.hmms.num_units) if settings.mmi_order else None
-        objective = GraphObjective(info.hmms, settings, ngram, anchor if settings.anchor else None)
+        silent = [
+            unit for unit, name in enumerate(info.unit_names) if info.tokens.ids[name] == train.graphs.lang.silence
+        ]
+        objective = GraphObjective(info.hmms, settings, ngram, anchor if settings.anchor else None, silent)
         trainer = Trainer(model.network, objective, settings, processes, epochs)
         trainer.progress.rows = rows
         if (path := self.folder / (TIED_CHECKPOINT if info.tree else CHECKPOINT)).exists():
             trainer.load(load_checkpoint(path))
             logger.info("resuming after %d epochs and %d steps", trainer.progress.epoch, trainer.progress.step)
         processes.gather(None)  # All have read the checkpoint before it is written again.
-        loaders = [FeatureLoader(part, info.hmms, settings, processes, part is train) for part in (train, dev) if part]
+        parts = ((train, self.stage), (dev, None))
+        loaders = [FeatureLoader(part, info.hmms, settings, processes, stage) for part, stage in parts if part]
         if processes.rank:
             list(trainer.run(*loaders))
         else:
@@ -156,7 +162,8 @@ def train_model(
             logger.info("%s is already trained, on this data and with these settings", folder)
             return
         info = replace(info, network=_as_described(info.network, description))
-        run = _Run(folder, description, _as_described(settings, description), processes, checkpoint_seconds)
+        settings = _as_described(settings, description)
+        run = _Run(folder, description, settings, processes, checkpoint_seconds, inputs.stage)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)
         size = sum(weight.numel() for weight in model.network.parameters())

@@ -1,0 +1,112 @@
+"""A scene is what a microphone might hear: some utterances or none, with pauses before, between and after them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from asr_fst.features.fbank import FLOOR, Fbank
+from asr_fst.features.feature_dir import Utterance
+from asr_fst.features.padding import stretched
+from asr_fst.features.sounds import made_up_noises
+
+_MOST_JOINED, _LONGEST_JOINED = 5, 2000  # utterances, and frames
+_MEAN_PAUSE, _LONGEST_PAUSE = 60, 300  # frames
+_WORDLESS = 0.2  # scenes of noise alone for each scene of speech, times the chance of a pause
+_DECIBEL = np.log(10) / 10
+
+
+class Scene(NamedTuple):
+    utterances: Sequence[Utterance]
+    lengths: Sequence[int]  # the frames that each is stretched to
+    pauses: Sequence[int] = ()  # the frames before each, and after the last
+
+    @property
+    def length(self) -> int:
+        return sum(self.lengths) + sum(self.pauses)
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(word for utterance in self.utterances for word in utterance.words)
+
+    def pause_slices(self) -> Iterator[slice]:
+        start = 0
+        for pause, length in zip(self.pauses, [*self.lengths, 0], strict=False):
+            if pause:
+                yield slice(start, start + pause)
+            start += pause + length
+
+
+def _joined(scenes: list[Scene], share: float, rng: np.random.Generator) -> list[Scene]:
+    """Joins that share of the scenes: half to others of their speaker, and half to anyone's."""
+    shuffled, count = [scenes[index] for index in rng.permutation(len(scenes))], round(share * len(scenes))
+    waiting = (
+        sorted(shuffled[: count // 2], key=lambda scene: scene.utterances[0].speaker) + shuffled[count // 2 : count]
+    )
+    result, room = shuffled[count:], 0
+    for scene in waiting:
+        if room and result[-1].length + scene.length <= _LONGEST_JOINED:
+            last, room = result.pop(), room - 1
+            scene = Scene([*last.utterances, *scene.utterances], [*last.lengths, *scene.lengths])
+        else:
+            room = int(rng.integers(1, _MOST_JOINED))
+        result.append(scene)
+    return result
+
+
+def plan_scenes(scenes: list[Scene], join: float, pauses: float, rng: np.random.Generator) -> list[Scene]:
+    """An epoch's scenes, from one for each utterance. `join` and `pauses` are those of `TrainSettings`."""
+    scenes = _joined(scenes, join, rng) if join else scenes
+    if not pauses:
+        return scenes
+
+    def with_pauses(scene: Scene) -> Scene:
+        count = len(scene.utterances) + 1
+        frames = rng.exponential(_MEAN_PAUSE, count).clip(max=_LONGEST_PAUSE) * (rng.random(count) < pauses)
+        return scene._replace(pauses=frames.astype(int).tolist())
+
+    like = rng.choice(len(scenes), rng.binomial(len(scenes), _WORDLESS * pauses))
+    return [*map(with_pauses, scenes), *(Scene((), (), [min(scenes[i].length, _LONGEST_JOINED)]) for i in like)]
+
+
+def _loudest(frames: np.ndarray) -> float:
+    return float(np.log(np.exp(frames, dtype=np.float32).sum(1).max()))
+
+
+def _cut_from(clips: Sequence[np.ndarray], length: int, rng: np.random.Generator) -> np.ndarray:
+    """So many frames from a random place in a random clip, which starts again where it ends."""
+    clip = clips[rng.integers(len(clips))]
+    return clip.take(rng.integers(len(clip)) + np.arange(length), 0, mode="wrap").astype(np.float32)
+
+
+class Stage(NamedTuple):
+    """Turns scenes into log mel energies. `noises` and `rooms` are the user's, from `features.sounds`."""
+
+    fbank: Fbank
+    noises: Sequence[np.ndarray] = ()
+    rooms: Sequence[np.ndarray] = ()
+
+    def frames(self, scene: Scene, rng: np.random.Generator) -> np.ndarray:
+        parts = [stretched(u.frames, length) for u, length in zip(scene.utterances, scene.lengths, strict=True)]
+        if len(parts) == 1 and not any(scene.pauses):
+            return parts[0]
+        parts = [part + np.float32(rng.uniform(-4, 4) * _DECIBEL) for part in parts]
+        level = max(map(_loudest, parts), default=rng.uniform(0, 10))
+        filling = self._filling(sum(scene.pauses), level, rng)
+        pauses = np.split(filling, np.cumsum(scene.pauses or [0] * (len(parts) + 1))[:-1])
+        pieces = [piece for pair in zip(pauses, parts, strict=False) for piece in pair]
+        return np.concatenate([*pieces, pauses[-1]]).clip(FLOOR)
+
+    def _filling(self, length: int, level: float, rng: np.random.Generator) -> np.ndarray:
+        """Digital silence, steady noise or bursts, below the `level` of the speech."""
+        kind = rng.random()
+        if kind < 0.25 or not length:
+            return np.full((length, self.fbank.num_bins), FLOOR, np.float32)
+        steady, bursts = made_up_noises(self.fbank)
+        clips, below = (bursts, rng.uniform(0, 30)) if kind < 0.5 else (steady, rng.uniform(10, 60))
+        noise = _cut_from(self.noises if self.noises and rng.random() < 0.5 else clips, length, rng)
+        return np.where(noise > FLOOR, noise + (level - _loudest(noise) - below * _DECIBEL), FLOOR).astype(np.float32)
+
+    def background(self, length: int, rng: np.random.Generator) -> np.ndarray:
+        """A stretch of the user's noise."""
+        return _cut_from(self.noises, length, rng)
