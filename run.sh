@@ -48,7 +48,8 @@ stage_4() { # graph
 
 stage_5() { # train
   [ -z "$pretrained" ] || return 0
-  options=(--dev="$fbank/dev" --topology="$topology" --context="$context" --epochs="$epochs" --seed="$seed" "${train_options[@]}")
+  options=(--dev="$fbank/dev" --topology="$topology" --context="$context" --epochs="$epochs" --seed="$seed"
+    --noise-dir="$noise_dir" --rir-dir="$rir_dir" "${train_options[@]}")
   step check utils/check_data.py "$lang" "$fbank/train" --data="$data/train" --data="$data/dev" --lm="$g_fst" "${options[@]}"
   step train steps/train.py "$lang" "$fbank/train" "$model" "${options[@]}"
   if [ "$context" != mono ]; then

@@ -76,9 +76,15 @@ def main() -> None:
         found = {str(index): heard(recognizer, x, pause) for index, (x, _) in enumerate(parts)}
         return f"{count_errors(said, found).rate:.1f}"
 
+    def overhang(recognizer: Recognizer, pause: float) -> str:
+        """The most seconds by which a word reaches into the silence around a clip."""
+        timed = [(len(x) / RATE, recognizer.transcribe(np.pad(x, RATE), RATE, pause=pause)) for x, _ in clips[:50]]
+        return f"{max(0, *(max(1 - w.start, w.end - 1 - length) for length, said in timed for w in said.words)):.2f}"
+
     def rows() -> Iterator[list[object]]:
         for name, parts in conditions(clips[:: args.every]):
             yield [name, *(error_rate(parts, *way) for way in ways)]
+        yield ["Seconds of added silence in a word, at most", *(overhang(*way) for way in ways)]
         yield ["Words in 72 noises", *(sum(len(heard(own, x, pause)) for x in noises()) for own, pause in ways)]
 
     table(f"Word errors in percent: {args.work.name}, {args.set}", ["Condition", *args.ways], list(rows()))

@@ -62,6 +62,8 @@ class RecipeSettings:
     context: str = choice("mono", "biphone", "triphone", text="mono, biphone or triphone")
     epochs: int = number(40, 1, 100_000, "passes over the training set")
     seed: int = number(0, 0, _MANY, "of the weights, the batches and the augmentation")
+    noise_dir: str = _file("a folder of your own noise, without speech, to add in training")
+    rir_dir: str = _file("a folder of room impulse responses, to apply in training")
     train_options: str = _options("train")
     align: str = setting("", 'sets to align with the trained model, such as "train dev"', kind="sets")
     pretrained: str = setting("", "a Hugging Face CTC model, by name or folder, in place of stages 1 and 5")
@@ -122,4 +124,16 @@ class RecipeSettings:
 
 
 # What only a model that the recipe trains has a use for.
-OF_TRAINING = ("speeds", "unit", "vocab_size", "context", "epochs", "seed", "train_options", "align", "onnx_options")
+OF_TRAINING = (
+    "speeds",
+    "unit",
+    "vocab_size",
+    "context",
+    "epochs",
+    "seed",
+    "noise_dir",
+    "rir_dir",
+    "train_options",
+    "align",
+    "onnx_options",
+)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 LIVE_PAUSE = 0.6  # seconds
 _BLOCK = 1 << 16  # samples
+_SILENCE_COST = 2.0  # for the LM
 
 
 class Recognizer:
@@ -129,4 +130,7 @@ class Recognizer:
             return greedy_words(log_probs, self.model.tokens)
         search = Search(self.graph, self.settings, sentences=True)
         best = search.decode(log_probs)
+        # No words at all is a choice too, even for a grammar that has no empty sentence.
+        if self.settings.lm_weight * _SILENCE_COST - log_probs[:, 0].sum() < best.cost:
+            return Hypothesis([], [], [], best.cost)
         return search.lattice().with_confidences(best) if self.settings.lattices else best

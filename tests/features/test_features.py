@@ -10,7 +10,7 @@ from asr_fst.features import feature_dir as features_module
 from asr_fst.features.augment import add_noise, spec_augment, warp_matrices
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features
-from asr_fst.features.padding import pad_frames, padded_length
+from asr_fst.features.padding import pad_frames, padded_length, stretched
 from asr_fst.train.batches import plan_batches
 
 
@@ -80,7 +80,7 @@ def test_batches_hold_each_utterance_once_with_little_padding():
     sizes = [len(batch) * padded_length(lengths[batch].max()) for batch in batches]
     assert sorted(sizes)[-2] <= 6000 and sum(sizes) < 1.1 * lengths.sum()
     frames = np.arange(1, 5)[:, None]
-    rows = pad_frames([frames] * 3, np.array([4, 8, 2]))[:, :9, 0].tolist()
+    rows = pad_frames([stretched(frames, length) for length in (4, 8, 2)])[:, :9, 0].tolist()
     assert rows == [[1, 2, 3, 4, 0, 0, 0, 0, 0], [1, 1, 2, 2, 3, 3, 4, 4, 0], [2, 4, 0, 0, 0, 0, 0, 0, 0]]
 
 

@@ -62,6 +62,31 @@ def test_search_lattice_and_rescoring_equal_brute_force(seed, topology, tmp_path
         assert tuple(words) == min(expected, key=expected.get)
 
 
+@pytest.mark.parametrize(("seed", "topology"), [(0, "hmm2"), (2, "hmm2"), (4, "lr2"), (6, "chain")])
+def test_several_sentences_equal_brute_force(seed, topology, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(search_module, "_RESTART_COST", 0.5)
+    toy = Toy(seed, tmp_path, cli)
+    toy.lm.grams |= {("<s>", word): -0.1 for word in toy.prons} | {(word, "</s>"): -0.05 for word in toy.prons}
+    toy.lm.grams |= {(word,): -4.0 for word in toy.prons}  # One word is a likely sentence, and two are not.
+    toy.lm.backoffs = {
+        gram: toy.lm.backoffs.get(gram, 0) for gram in toy.lm.grams if len(gram) < 3 and "</s>" not in gram
+    }
+    graph = compile_graph(toy.lang, toy.lm.write(toy.arpa), topology)
+
+    def cost(words):
+        parts = (cost(words[:cut]) + 0.5 + cost(words[cut:]) for cut in range(1, len(words)))
+        return min([toy.lm.cost(words, free_backoff=True), *parts])
+
+    gains = []
+    for _ in range(6):
+        log_probs = toy.emissions(5 * graph.hmms.topology.min_frames, graph.num_columns, sharpness=6)
+        acoustic = toy.acoustic_costs(graph.hmms, log_probs)
+        found = Search(graph, SearchSettings(beam=60), sentences=True).decode(log_probs)
+        assert found.cost == pytest.approx(min(own + cost(words) for words, own in acoustic.items()), abs=1e-3)
+        gains.append(Search(graph, SearchSettings(beam=60)).decode(log_probs).cost - found.cost)
+    assert max(gains) > 0.1
+
+
 class PlainScorer:
     """A `Scorer` that asks a function about each word, and keeps its batches."""
 

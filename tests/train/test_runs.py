@@ -127,3 +127,17 @@ def test_an_utterance_that_is_too_long_is_named_and_left_out(train, cli):
         assert "2 utterances are too long to train on (hour, quiet)" in output and "6 of 8" in output
     assert "aligned 7 of 8" in cli("align", "lang", "m", "long", "aligned")
     assert read_transcripts("aligned/failed.txt")["hour"][:2] == ["too", "long;"]
+
+
+def test_a_users_noise_and_rooms_are_heard_and_recorded(train):
+    rng = np.random.default_rng(0)
+    for name, sound in (
+        ("noise", rng.normal(0, 0.1, 9000)),
+        ("rooms", rng.normal(0, 0.1, 900) * 0.99 ** np.arange(900)),
+    ):
+        Path(name).mkdir()
+        soundfile.write(f"{name}/a.wav", sound, 16000)
+    train("--epochs 1")
+    assert "the noise changed" in train("--epochs 1 --noise-dir noise")
+    assert "the set of rooms changed" in train("--epochs 1 --noise-dir noise --rir-dir rooms")
+    assert len({Path(name, "weights.pt").read_bytes() for name in ("m", "m.1", "m.2")}) == 3

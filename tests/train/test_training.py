@@ -27,8 +27,9 @@ from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.lang.lang import Lang
-from asr_fst.nn.convolutional import ConvolutionalEncoder, _Spans
+from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.network import ColumnHead, Network, frame_mask
+from asr_fst.nn.spans import Spans
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.recipe.task import Resources, full_command
 from asr_fst.textio import read_fields, read_transcripts
@@ -122,8 +123,9 @@ def test_anchored_training_finds_the_true_times(corpus, cli, tmp_path):
 def test_the_anchors_gaussians_are_those_of_the_frames_aligned_to_them(corpus):
     anchor, utterances = Anchor(2, 3, 0.5, torch.device("cpu")), corpus.train[:4]
     lengths = np.array([len(u.frames) for u in utterances])
-    batch = torch.from_numpy(pad_frames([u.frames for u in utterances], lengths)).float(), torch.from_numpy(lengths)
-    moments = _moments(*batch, 3)
+    frames = torch.from_numpy(pad_frames([u.frames for u in utterances]))
+    mask = frame_mask(torch.from_numpy(lengths), frames.shape[1])
+    batch, moments = (frames, torch.from_numpy(lengths), torch.zeros_like(mask)), _moments(frames, mask, 3)
     real, first = moments[:, :, 0] == 1, (torch.arange(len(moments)) % 3 == 0)[:, None]
     assert real.sum(0).tolist() == [-(-len(u.frames) // 3) for u in utterances]
     posteriors = torch.stack([real & first, real & ~first], 2).float()
@@ -275,15 +277,15 @@ def test_two_processes_train_one_model_and_resume_exactly(corpus, cli, tmp_path)
     assert TrainedModel.load(tmp_path).info.hmms.num_units == 7
 
 
-@pytest.mark.parametrize("front_layers", [2, 3])
+@pytest.mark.parametrize(("front_layers", "mean_of"), [(2, "all"), (3, "speech")])
 @pytest.mark.parametrize(
     ("config", "subsampling"), [("small", 1), ("small", 2), ("medium", 3), ("large", 4), ("medium", 6), ("small", 8)]
 )
-def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampling, front_layers):
+def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampling, front_layers, mean_of):
     torch.manual_seed(0)
-    settings = make_settings(config, subsampling=subsampling, layers=2, front_layers=front_layers)[0]
+    settings = make_settings(config, subsampling=subsampling, layers=2, front_layers=front_layers, mean_of=mean_of)[0]
     network = Network(ConvolutionalEncoder(80, settings), ColumnHead(settings.width, 7)).eval()
-    features, lengths = torch.randn(4, 41, 80), torch.tensor([41, 26, 12, 1])
+    features, lengths = torch.randn(4, 41, 80) + 3 * torch.randn(4, 41, 1), torch.tensor([41, 26, 12, 1])
     with torch.no_grad():
         together, frames = network(features, lengths)
         assert frames.tolist() == [-(-length // subsampling) for length in lengths.tolist()]
@@ -292,11 +294,11 @@ def test_the_network_gives_the_same_alone_as_in_a_padded_batch(config, subsampli
             torch.testing.assert_close(alone[0], together[row, : frames[row]], atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("shortest", [None, 10])
-def test_adaptation_is_instance_normalisation_of_each_span(shortest):
+@pytest.mark.parametrize("training", [False, True])
+def test_adaptation_is_instance_normalisation_of_each_span(training):
     torch.manual_seed(0)
     values, lengths = 3 * torch.randn(8, 90, 5) + 2, torch.tensor([90, 90, 90, 77, 60, 41, 12, 3])
-    spans = _Spans(frame_mask(lengths, 90).float(), lengths, shortest)
+    spans = Spans.of_all_frames(frame_mask(lengths, 90).float(), lengths, 20, training)
     found, counts = spans.normalised(values), set()
     for row, length in enumerate(lengths.tolist()):
         sizes = [int(size) for size in spans.members[row].sum(0) if size]
@@ -306,7 +308,7 @@ def test_adaptation_is_instance_normalisation_of_each_span(shortest):
         ]
         torch.testing.assert_close(found[row, :length], torch.cat(parts), atol=1e-4, rtol=0)
         counts.add(len(sizes))
-    assert (len(counts) > 1) == bool(shortest)
+    assert (len(counts) > 1) == training
 
 
 def test_posteriors_are_divided_by_their_priors_without_training_again(corpus, cli, tmp_path):
