@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from asr_fst.nn.network import Encoder, Lengths, ParameterGroup, frame_mask, masked_mean
 from asr_fst.nn.settings import NetworkSettings
-from asr_fst.nn.spans import Spans, speech_weights
+from asr_fst.nn.spans import Spans, phrase_means, speech_weights
 
 _INPUT_SCALE = 0.3  # brings log mel energies, less their mean, to about unit variance
 _LOWEST = -8.0  # 35 dB below the mean of speech, all is silence: digital zeros too, whatever the gain
@@ -111,7 +111,10 @@ class ConvolutionalEncoder(Encoder):
             with torch.autocast(features.device.type, enabled=False):
                 weights = speech_weights(features, mask)
                 spans = Spans.of_speech(weights, self.training)
-                features = spans.centred(features).clamp(min=_LOWEST)
+                features = spans.centred(features)
+                if not self.adapts:  # Otherwise the blocks take off more than this could, and need longer spans.
+                    features = features - phrase_means(features, weights)
+                features = features.clamp(min=_LOWEST)
         else:
             mean = masked_mean(features, mask)
             features = features - (mean if offsets is None else mean + offsets)

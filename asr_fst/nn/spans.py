@@ -15,6 +15,8 @@ _TRAINING_FRAMES = 200  # the shortest span of all frames
 _SPEECH_FRAMES, _TRAINING_SPEECH_FRAMES = 400, (150, 1000)
 _DECIBEL = 0.2303  # in log energy
 _FAR = 1e4
+_PAUSE_REACH = 20  # frames to either side, so a pause lasts 0.4 s
+_PRIOR_FRAMES = 10
 
 
 def _nearby_highest(levels: Tensor, mask: Tensor, reach: int) -> Tensor:
@@ -38,6 +40,16 @@ def speech_weights(features: Tensor, mask: Tensor) -> Tensor:
     rises = _ramp(levels + _nearby_highest(-levels, inside, 40), 3, 6)
     is_loud = _ramp(levels - _nearby_highest(levels, inside, 150), -30, -20)
     return (rises * is_loud + 1e-4)[:, :, None] * mask
+
+
+def phrase_means(values: Tensor, weights: Tensor) -> Tensor:
+    """For each frame, the weighted mean between the pauses around it. It is drawn to 0 where a phrase is short."""
+    paused = (functional.max_pool1d(weights.transpose(1, 2), 2 * _PAUSE_REACH + 1, 1, _PAUSE_REACH) < 0.1).long()
+    numbers = functional.pad((paused[:, :, 1:] - paused[:, :, :-1]).clamp(min=0), (1, 0)).cumsum(2).transpose(1, 2)
+    parts = torch.cat([weights, weights * values], 2)
+    numbers = numbers.expand_as(parts)
+    sums = torch.zeros_like(parts).scatter_add(1, numbers, parts).gather(1, numbers)
+    return sums[:, :, 1:] / (sums[:, :, :1] + _PRIOR_FRAMES)
 
 
 def _sizes(low: float, high: float, like: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from asr_fst.lattice.lattice import Lattice
 
 MAX_FRAMES = 1 << 30
-_RESTART_COST = 2.0
+_RESTART_COST = 0.5
 _FIRST_COLLECTION = 1 << 15  # nodes
 _NODE_BUDGET = (1 << 18, 100)  # live nodes, and more for each frame; past it, the lattice beam narrows
 
