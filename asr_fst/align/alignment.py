@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from asr_fst.align.textgrid import Interval, textgrid, textgrid_name
@@ -43,7 +44,8 @@ def write_alignments(
         (folder / "words.ctm").open("w", encoding="utf-8") as words,
         (folder / "phones.ctm").open("w", encoding="utf-8") as phones,
     ):
-        for utterance in progress(utterances, "aligning"):
+        for written in progress(utterances, "aligning"):
+            utterance = replace(written, words=lang.clean(written.words))
             if missing := [word for word in utterance.words if not graphs.pronunciations(word)]:
                 failed[utterance.id] = f"no pronunciation of {some(missing)}"
                 continue

@@ -15,9 +15,7 @@ engine_option = click.option(
     default="native",
     help="k2 hands the work to k2, if it is installed.",
 )
-lang_option = click.option(
-    "--lang", type=INPUT, help="If this lang dir is a pretrained model's, transcripts count in that model's alphabet."
-)
+lang_option = click.option("--lang", type=INPUT, help="A lang dir, whose rules clean the text.")
 unit_option = click.option(
     "--unit", type=click.Choice(["word", "char"]), default="word", help="What errors are counted in."
 )

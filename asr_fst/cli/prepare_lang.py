@@ -15,6 +15,9 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--case", type=click.Choice(["upper", "lower"]), help="Turn the words of --lexicon to this case.")
 @click.option("--text", "texts", type=FILE, multiple=True, help="A plain text or word list, whose words are spelled.")
 @click.option("--transcripts", type=FILE, multiple=True, help="Like --text, with an utterance id first on each line.")
+@click.option("--language", metavar="CODE", help="ISO 639, such as en or tr: for spelling numbers, and letter case.")
+@click.option("--clean-text", type=bool, default=True, help="With false, all text is taken exactly as it is written.")
+@click.option("--lm", "lms", type=FILE, multiple=True, help="An ARPA model, whose words and case cleaning keeps to.")
 @click.option("--unit", type=click.Choice(["char", "bpe"]), default="char", help="What spells the words of a text.")
 @click.option("--vocab-size", type=click.IntRange(3, 1 << 20), default=500, help="The most BPE tokens.")
 @click.option("--tokens", type=FILE, help="A table that fixes the tokens and their columns; id 0 is the blank.")
@@ -28,6 +31,9 @@ def command(
     case: str | None,
     texts: tuple[Path, ...],
     transcripts: tuple[Path, ...],
+    language: str | None,
+    clean_text: bool,
+    lms: tuple[Path, ...],
     unit: str,
     vocab_size: int,
     tokens: Path | None,
@@ -38,14 +44,18 @@ def command(
 ) -> None:
     """Make a lang dir from a lexicon, or from the words of texts.
 
-    LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. With --model, texts and transcripts may
-    be ordinary prose: LANG/text.txt has them in the model's alphabet, ready for train-lm.
+    LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. Texts may be ordinary prose: LANG keeps
+    the rules that clean them, for every command that is given it. With --model, LANG/text.txt has them in the model's
+    alphabet, ready for train-lm.
     """
     from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
     from asr_fst.lang.lang import SETTINGS, read_tokens
-    from asr_fst.lang.normalize import ALPHABET_FILE, normalize_texts
+    from asr_fst.lang.normalize import ALPHABET_FILE, cleaner_for_model, write_sentences
     from asr_fst.lang.prepare import LangBuilder
-    from asr_fst.lang.units import count_words
+    from asr_fst.lang.rules import language_tag
+    from asr_fst.lang.style import choose_rules
+    from asr_fst.lang.vocabulary import count_clean_words, count_words
+    from asr_fst.lm.arpa import arpa_words
 
     if bool(lexicon) == bool(texts or transcripts):
         raise click.UsageError("give either --lexicon, or --text or --transcripts")
@@ -53,23 +63,34 @@ def command(
         raise click.UsageError("--case needs --lexicon")
     if tokens and model:
         raise click.UsageError("give --tokens or --model, not both")
+    language = language_tag(language or "")
     rewritten = {(folder / name).resolve() for name in ("lexicon.txt", "tokens.txt")}
     inputs = [path for path in (lexicon, tokens, *texts, *transcripts) if path and path.resolve() not in rewritten]
-    refuse_overwriting(folder, *inputs)
+    refuse_overwriting(folder, *inputs, *lms)
     table = read_tokens(tokens) if tokens else None
     with whole_dir(folder, SETTINGS) as partial:
         if model:
             from asr_fst.recognize.pretrained import pretrained_tokens
 
             table = pretrained_tokens(model)
-            table.write(partial / ALPHABET_FILE)
-            if not lexicon:
-                normalize_texts(texts, table, partial / "text.txt", transcripts)
-                texts, transcripts = (partial / "text.txt",), ()
         if lexicon:
             builder = LangBuilder.from_lexicon(lexicon, table, case)
+            rules = choose_rules([], language, [entry.word for entry in builder.entries], table, bool(model))
         else:
-            builder = LangBuilder.from_words(count_words(texts, transcripts), unit, vocab_size, table)
+            if model and table:
+                rules = (cleaner := cleaner_for_model(table, texts, transcripts, language)).rules
+                write_sentences(texts, transcripts, cleaner if clean_text else None, partial / "text.txt")
+                counts = count_words([partial / "text.txt"])
+            elif clean_text:
+                given = dict.fromkeys(word for lm in lms for word in arpa_words(lm))
+                counts, rules = count_clean_words(texts, transcripts, language, given, table)
+            else:
+                counts = count_words(texts, transcripts)
+            builder = LangBuilder.from_words(counts, unit, vocab_size, table)
+        if clean_text:
+            rules.save(partial)
+            if model and table:
+                table.write(partial / ALPHABET_FILE)
         if unknown_token:
             builder = builder.with_unknown(unknown_token)
         lang = builder.write(partial, silence, sil_prob, earlier=folder)

@@ -37,11 +37,14 @@ def command(
 ) -> None:
     """Print the error rates of the transcripts HYP against REF, with 95% intervals.
 
-    Each is a file of lines `utterance-id word word ...`, or a folder with such a file named `text`. An utterance
-    that HYP lacks is scored as empty.
+    Each is a file of lines `utterance-id word word ...` or of sclite's `word word ... (utterance-id)`, or a folder
+    with such a file named `text`. An utterance that HYP lacks is scored as empty. If REF is a data dir of a recipe,
+    --lang is by default that recipe's.
     """
+    from asr_fst.lang.normalize import lang_beside
     from asr_fst.scoring import score as scoring
 
+    lang = lang or lang_beside(ref)
     score = scoring.Score.read(ref, hyp, unit, ignore_case, lang)
     results, parts = {"version": 1, "unit": unit, **score.summary()}, []
     if aligned:

@@ -20,7 +20,7 @@ def _counts(_context: click.Context, _option: click.Parameter, value: str) -> li
 @click.option("--order", default=3, help="The longest n-grams.")
 @click.option("--prune", default="0", callback=_counts, help="For each order, drop n-grams seen no more often: 0,1,1.")
 @click.option("--utterance-ids", is_flag=True, help="TEXT is a Kaldi text file: skip the first field of each line.")
-@click.option("--lang", type=INPUT, help="A lang dir, whose words all get a probability, even those not in TEXT.")
+@click.option("--lang", type=INPUT, help="A lang dir, whose rules clean TEXT and whose words all get a probability.")
 @click.option(
     "--exclude",
     type=INPUT,
@@ -49,6 +49,8 @@ def command(
     refuse_overwriting(out, text, *exclude)
     held_out = [words for path in exclude for words in read_references(path, lang).values()]
     with whole_file(out, Kind("an ARPA model", rb"\s*\\data\\")) as partial:
-        model = train_lm(text, order, prune, utterance_ids, Lang.load(lang).words if lang else (), held_out)
+        known = Lang.load(lang) if lang else None
+        words, cleaner = (known.words, known.cleaner) if known else ((), None)
+        model = train_lm(text, order, prune, utterance_ids, words, held_out, cleaner)
         write_arpa(model, partial)
     click.echo(f"{out}: " + ", ".join(f"{count:,} {n}-grams" for n, count in enumerate(model.counts, 1)))

@@ -36,7 +36,7 @@ def load_g(lang: Lang, lm: str | Path | None) -> Fst:
     """The LM over the lang dir's words. Says which of its words the lexicon cannot pronounce."""
     if lm is None:
         return word_loop(lang)
-    g = load_lm(lm, lang.words).fst
+    g = load_lm(lm, lang.words, lang.clean).fst
     used, pronounced = np.zeros((2, len(lang.words)), bool)
     used[g.ilabel], pronounced[lang.prons.word] = True, True
     used[[0, lang.unknown]] = False

@@ -6,6 +6,7 @@ Each leads back to the LM state that its words lead to, so the words after it ke
 
 import math
 import re
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from asr_fst.graph.graph import Graph, Sources
 from asr_fst.graph.lg import build_lg, sort_lexicon
 from asr_fst.graph.views import ArrayView, expand, final_cost, sorted_view
 from asr_fst.jit import f32, implements
+from asr_fst.lang.cleaning import Cleaner
 from asr_fst.lang.lang import Lang, Pronunciations
 from asr_fst.lang.lexicon import read_lexicon
 from asr_fst.lang.reserved import NOT_WORDS
@@ -86,6 +88,10 @@ class _Vocabulary:
                 raise InputError(f"{entry.word} uses the token {bad[0]}, which the graph lacks", lexicon, entry.line)
             tokens = [lang.tokens.ids[token] for token in entry.tokens]
             self.given.setdefault(entry.word, []).append((tokens, -math.log(entry.probability)))
+        self._cleaner = lang.rules and Cleaner(lang.rules, ChainMap[str, Any](self.given, lang.words.ids))
+
+    def clean(self, fields: Sequence[str]) -> Sequence[str]:
+        return self._cleaner.sentence(fields) if self._cleaner else fields
 
     def find(self, text: str, hotword: Hotword) -> tuple[int, list[tuple[list[int], float]]]:
         lang = self.lang
@@ -131,17 +137,17 @@ def with_hotwords(
     returns: dict[int, int] = {}
     boosts = np.zeros(len(graph.words), np.float32)
     for hotword in hotwords:
-        if not hotword.words or not 0 <= hotword.boost <= MAX_BOOST:
+        if not (phrase := vocabulary.clean(hotword.words)) or not 0 <= hotword.boost <= MAX_BOOST:
             raise InputError(f"expected words, and a boost from 0 to {MAX_BOOST:g}", hotword.path, hotword.line)
         src, state = 0, unigram
-        for text in hotword.words:
+        for text in phrase:
             word, found = vocabulary.find(text, hotword)
             cost, after, _ = score_word(g.offsets, g.arcs, state, word)
             arcs.append((src, cost if after >= 0 else cost + NEW_WORD_COST, word, hotword.boost))
             src, state = len(arcs), after if after >= 0 else unigram
             prons += [(src, *pron) for pron in found]
         returns[src] = lg.after_word[state] if lg.after_word[state] >= 0 else lg.root[unigram]
-        if len(hotword.words) == 1 and word < len(boosts):  # it is boosted in every context that the LM has for it
+        if len(phrase) == 1 and word < len(boosts):  # it is boosted in every context that the LM has for it
             boosts[word] = max(boosts[word], hotword.boost)
 
     sources_, costs, words, own_boosts = map(np.array, zip(*arcs, strict=True))

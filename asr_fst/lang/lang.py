@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,11 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.io.store import load_arrays, save_arrays, stored_json
 from asr_fst.lang.lexicon import Entry, read_lexicon
 from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary
+from asr_fst.lang.rules import Rules
 from asr_fst.lang.spelling import Speller
+
+if TYPE_CHECKING:
+    from asr_fst.lang.cleaning import Cleaner
 
 VERSION = 1
 SETTINGS = "lang.json"
@@ -38,7 +42,8 @@ class Pronunciations(NamedTuple):
 class Lang:
     """Token ids below `num_tokens` are real, and 0 is the blank; disambiguation symbols follow.
 
-    `silence` is the token of optional silence, or 0. `speller` is None where the units are phones.
+    `silence` is the token of optional silence, or 0. `speller` is None where the units are phones, and `rules` where
+    text is taken as it is written.
     """
 
     tokens: SymbolTable
@@ -47,6 +52,7 @@ class Lang:
     silence: int = 0
     sil_prob: float = 0.0
     speller: Speller | None = None
+    rules: Rules | None = None
 
     @classmethod
     def load(cls, folder: str | Path) -> "Lang":
@@ -56,7 +62,7 @@ class Lang:
             if not (folder / name).is_file():
                 raise InputError(f"this is not a lang dir (it has no {name}); prepare-lang, stage 2, makes one", folder)
         settings = _read_settings(folder / SETTINGS)
-        lang = _load_parsed(folder) or _parse(folder)
+        lang = replace(_load_parsed(folder) or _parse(folder), rules=Rules.load(folder))
         if lang.speller and (folder / "bpe.model").exists():
             lang = replace(lang, speller=replace(lang.speller, model=(folder / "bpe.model").read_bytes()))
         if settings is None:
@@ -85,6 +91,18 @@ class Lang:
         """The id of the unknown word, or 0."""
         word = find_unknown(self.words.symbols)
         return self.words.symbols.index(word) if word else 0
+
+    @cached_property
+    def cleaner(self) -> "Cleaner | None":
+        if not self.rules:
+            return None
+        from asr_fst.lang.cleaning import Cleaner
+
+        return Cleaner(self.rules, self.words.ids)
+
+    def clean(self, fields: Iterable[str]) -> tuple[str, ...]:
+        """The words of a transcript or a phrase, as this lang dir writes them."""
+        return tuple(self.cleaner.sentence(fields) if self.cleaner else fields)
 
     @property
     def unit(self) -> str:

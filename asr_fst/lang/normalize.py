@@ -1,73 +1,87 @@
-"""Rewrites ordinary prose in the alphabet of a model."""
+"""Reads files of text as the words of a lang dir."""
 
-import functools
 import re
-import unicodedata
-from collections.abc import Iterable
-from itertools import chain, filterfalse
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.lang.reserved import BOS, EOS, UNKNOWN, UNKNOWN_SPELLINGS
-from asr_fst.lang.spelling import is_bracketed, token_text
-from asr_fst.textio import read_lines, read_transcripts
+from asr_fst.lang.reserved import BOS, EOS, is_ordinary
+from asr_fst.lang.rules import RULES_FILE, Rules
+from asr_fst.lang.trn import read_utterances
+from asr_fst.lang.vocabulary import count_fields, read_texts
+from asr_fst.textio import split_fields
+
+if TYPE_CHECKING:
+    from asr_fst.lang.cleaning import Cleaner
 
 ALPHABET_FILE = "model_tokens.txt"  # in the lang dir of a pretrained model
-_SENTENCE_END = re.compile(r"(?<=[^\W\d]{3}[.!?])(?<!Mrs\.)\s+|(?<=[。！？])")
+_SAMPLE = 1 << 18  # characters, which show how a text is written
+_SENTENCE_END = re.compile(r"(?<=[^\W\d]{3}[.!?])(?<!Mrs\.)\s+|(?<=[。！？।])")
 
 
-class Normalizer:
-    """Takes the tokens' case, and drops the punctuation and accents that they lack."""
+def load_cleaner(lang_dir: Path | None) -> "Cleaner | None":
+    """None if the lang dir takes text as it is written. Without rules, a pretrained model's still has its alphabet."""
+    if lang_dir and (lang_dir / RULES_FILE).exists():
+        from asr_fst.lang.lang import Lang
 
-    def __init__(self, tokens: SymbolTable) -> None:
-        self.alphabet = set("".join(map(token_text, tokens.symbols[1:])))
-        self.words = functools.cache(self._words)
-        self._letter = functools.cache(self._convert)
-
-    def _convert(self, letter: str) -> str:
-        bare = "".join(c for c in unicodedata.normalize("NFKD", letter) if not unicodedata.combining(c))
-        for form in (letter, "'" if letter in "\u2019\u02bc" else bare):
-            for cased in (form, form.upper(), form.lower()):
-                if self.alphabet.issuperset(cased):
-                    return cased
-        category = unicodedata.category(letter)
-        return "" if category == "Cf" else " " if category[0] in "PZSC" else letter
-
-    def _words(self, field: str) -> tuple[str, ...]:
-        """The words in one field of a text. Those that still cannot be written, such as numbers, are unknown."""
-        if field in (BOS, EOS, *UNKNOWN_SPELLINGS):
-            return () if field in (BOS, EOS) else (UNKNOWN,)
-        parts = "".join(map(self._letter, unicodedata.normalize("NFC", field))).split()
-        quoted = len(parts) > 0 and field[0] in "\u2018'" and field.rstrip(".,;:!?")[-1:] in "\u2019'"
-        parts = [part.strip("'") if quoted else part for part in parts if any(map(str.isalnum, part))]
-        return tuple(part if self.alphabet.issuperset(part) else UNKNOWN for part in parts)
-
-    def sentence(self, text: str) -> str:
-        return " ".join([word for field in text.split() for word in self.words(field)])
-
-    def reference(self, fields: Iterable[str]) -> list[str]:
-        """The words of a transcript to score against. Tags go, and a word that cannot be written stays as it is."""
-        spoken = (field for field in fields if not is_bracketed(field))
-        return [field if word == UNKNOWN else word for field in spoken for word in self.words(field)]
+        return Lang.load(lang_dir).cleaner
+    if lang_dir and (lang_dir / ALPHABET_FILE).exists():
+        return cleaner_for_model(SymbolTable.read(lang_dir / ALPHABET_FILE))
+    return None
 
 
-def normalize_texts(texts: Iterable[Path], tokens: SymbolTable, target: Path, transcripts: Iterable[Path] = ()) -> None:
+def lang_beside(reference: Path) -> Path | None:
+    """For a recipe's `data/SET` or `data/SET/text`, its `data/lang`, if that has rules."""
+    folder = reference.absolute().parent if reference.name == "text" else reference.absolute()
+    return folder.parent / "lang" if folder.is_dir() and (folder.parent / "lang" / RULES_FILE).exists() else None
+
+
+def cleaner_for_model(
+    tokens: SymbolTable, texts: Iterable[Path] = (), transcripts: Iterable[Path] = (), language: str = ""
+) -> "Cleaner":
+    """Cleans such texts into the alphabet of a pretrained model."""
+    from asr_fst.lang.cleaning import Cleaner
+    from asr_fst.lang.style import choose_rules
+
+    counts = [count_fields(text[:_SAMPLE]) for _, text in read_texts(texts, transcripts)]
+    return Cleaner(choose_rules(counts, language, tokens=tokens, pretrained=True))
+
+
+def write_sentences(
+    texts: Iterable[Path], transcripts: Iterable[Path], cleaner: "Cleaner | None", target: Path
+) -> None:
     """Writes plain texts, and Kaldi text files without their ids, with a sentence a line."""
-    normalizer = Normalizer(tokens)
-    plain = (line for path in texts for _, line in read_lines(path))
-    spoken = (
-        " ".join(filterfalse(is_bracketed, words)) for path in transcripts for words in read_transcripts(path).values()
-    )
     with target.open("w", encoding="utf-8") as file:
-        for line in chain(plain, spoken):
-            parts = _SENTENCE_END.split(line) if any(mark in line for mark in ".!?。！？") else [line]
-            file.writelines(f"{sentence}\n" for part in parts if (sentence := normalizer.sentence(part)))
+        for _, text in read_texts(texts, transcripts):
+            if not cleaner:
+                file.write(text + "\n")
+                continue
+            for line in cleaner.in_context(text).split("\n"):
+                for part in _SENTENCE_END.split(line) if any(mark in line for mark in ".!?。！？।") else [line]:
+                    words = chain.from_iterable(map(cleaner.lm_words, split_fields(part)))
+                    if sentence := " ".join([word for word in words if word not in (BOS, EOS)]):
+                        file.write(sentence + "\n")
+
+
+def normalize_texts(
+    texts: Sequence[Path], tokens: SymbolTable, target: Path, transcripts: Sequence[Path] = ()
+) -> Rules:
+    """Writes their sentences in a pretrained model's alphabet, and returns the rules for that."""
+    cleaner = cleaner_for_model(tokens, texts, transcripts)
+    write_sentences(texts, transcripts, cleaner, target)
+    return cleaner.rules
+
+
+def clean_transcripts(transcripts: dict[str, list[str]], cleaner: "Cleaner | None") -> dict[str, list[str]]:
+    """The words to score. A pretrained model writes no tags, so there they do not count."""
+    if not cleaner:
+        return transcripts
+    counted = is_ordinary if cleaner.rules.alphabet else bool
+    return {name: list(filter(counted, cleaner.sentence(words))) for name, words in transcripts.items()}
 
 
 def read_references(path: str | Path, lang_dir: Path | None = None) -> dict[str, list[str]]:
-    """A Kaldi text file; in the model's alphabet, if the lang dir was made for a pretrained model."""
-    transcripts = read_transcripts(path)
-    if not (lang_dir and (lang_dir / ALPHABET_FILE).exists()):
-        return transcripts
-    normalizer = Normalizer(SymbolTable.read(lang_dir / ALPHABET_FILE))
-    return {name: normalizer.reference(words) for name, words in transcripts.items()}
+    """A Kaldi text file or a trn file, cleaned by the lang dir's rules."""
+    return clean_transcripts(read_utterances(path), load_cleaner(lang_dir))

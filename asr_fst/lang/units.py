@@ -11,22 +11,8 @@ from pathlib import Path
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.lang.lexicon import Entry
-from asr_fst.lang.reserved import BLANK, MAX_WORD, is_ordinary, some
+from asr_fst.lang.reserved import BLANK, MAX_WORD, some
 from asr_fst.lang.spelling import WORD_END, WORD_START, Speller, load_sentencepiece
-from asr_fst.textio import read_fields, read_transcripts
-
-
-def count_words(texts: Iterable[Path], transcripts: Iterable[Path] = ()) -> Counter[str]:
-    """How often each word occurs in plain texts and in Kaldi text files."""
-    counts: Counter[str] = Counter()
-    for path in texts:
-        counts.update(word for _, words in read_fields(path) for word in words)
-    for path in transcripts:
-        counts.update(word for words in read_transcripts(path).values() for word in words)
-    counts = Counter({word: count for word, count in counts.items() if is_ordinary(word)})
-    if not counts:
-        raise InputError("the text has no words")
-    return counts
 
 
 def letter_speller(counts: Counter[str]) -> Speller:

@@ -1,6 +1,9 @@
 """The one reader of ARPA files. It checks them, and mends what has only one meaning."""
 
+import gzip
 import re
+import zlib
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +26,18 @@ def read_arpa(path: str | Path) -> NgramModel:
     notes: list[str] = []
     sections, words = _Parser(Scanner(path), notes).parse()
     return _Builder(sections, words, path, notes).build()
+
+
+def arpa_words(path: str | Path) -> list[str]:
+    """The words of an ARPA file. It reads no further than the 1-grams, and leaves all checks to `read_arpa`."""
+    with open(path, "rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    try:
+        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as stream:
+            rows = dropwhile(["\\1-grams:"].__ne__, filter(None, (split_fields(line.rstrip("\n")) for line in stream)))
+            return [row[1] for row in takewhile(lambda row: len(row) > 1, islice(rows, 1, None))]
+    except (UnicodeDecodeError, EOFError, gzip.BadGzipFile, zlib.error):
+        return read_arpa(path).words  # which says what is wrong
 
 
 class _Parser:

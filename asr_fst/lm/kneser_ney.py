@@ -1,9 +1,9 @@
 """Estimates an interpolated modified Kneser-Ney model (Chen and Goodman, 1998), pruned by counts."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from asr_fst.errors import InputError
 from asr_fst.lang.reserved import UNKNOWN, find_unknown, is_ordinary, warn_of_odd_spaces
 from asr_fst.lm.counts import Counts, count_ngrams
 from asr_fst.lm.ngrams import MAX_ORDER, ZERO, Level, NgramModel, make_keys
-from asr_fst.lm.scan import BOS_ID, EOS_ID, Scanner
-from asr_fst.textio import read_text, split_fields
+from asr_fst.lm.scan import BOS_ID, EOS_ID
+from asr_fst.lm.text import read_sentences
+
+if TYPE_CHECKING:
+    from asr_fst.lang.cleaning import Cleaner
 
 _FIXED_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 
@@ -24,6 +27,7 @@ def train_lm(
     utterance_ids: bool = False,
     vocabulary: Iterable[str] = (),
     held_out: Iterable[Sequence[str]] = (),
+    cleaner: "Cleaner | None" = None,
 ) -> NgramModel:
     """A model of a text with a sentence a line.
 
@@ -35,10 +39,7 @@ def train_lm(
         raise InputError(f"the order is {order}; it must be from 1 to {MAX_ORDER}")
     if not 0 < len(prune) <= order or sorted(prune) != list(prune) or prune[0] < 0:
         raise InputError(f"--prune takes at most {order} counts from 0, none below the one before, as in 0,1,1")
-    unwanted = Counter(map(tuple, held_out))
-    scanner = Scanner(path, _text_without(path, unwanted, utterance_ids) if unwanted else None)
-    text, words = scanner.sentences(utterance_ids), scanner.words()
-    del scanner
+    text, words = read_sentences(path, utterance_ids, cleaner, held_out)
     warn_of_odd_spaces(words, path)
     counts = list(count_ngrams(text, len(words), order))
     del text
@@ -49,19 +50,6 @@ def train_lm(
     required = np.array([index <= EOS_ID or word in wanted for index, word in enumerate(words)])
     limits = [*prune, *[prune[-1]] * order][:order]
     return _estimate(words, counts, limits, required)
-
-
-def _text_without(path: str | Path, unwanted: Counter[tuple[str, ...]], utterance_ids: bool) -> str:
-    """Blanks those lines, so that the others keep their numbers."""
-    lines, count = read_text(path).split("\n"), unwanted.total()
-    for index, line in enumerate(lines):
-        if unwanted[words := tuple(split_fields(line)[utterance_ids:])] and words:
-            unwanted[words] -= 1
-            lines[index] = ""
-    logging.getLogger(__name__).info(
-        "%s: left out %d of the %d held-out sentences", path, count - unwanted.total(), count
-    )
-    return "\n".join(lines)
 
 
 def _discounts(adjusted: np.ndarray, order: int) -> np.ndarray:

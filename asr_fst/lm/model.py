@@ -21,7 +21,7 @@ from asr_fst.lang.reserved import BACKOFF, BOS, EOS, EPS, find_unknown
 from asr_fst.lm.acceptor import backoff_acceptor, deterministic_grammar, without_sentence_marks
 from asr_fst.lm.convert import backoff_label, match_words, ngram_fst, own_words
 from asr_fst.lm.g_file import check_words, words_digest
-from asr_fst.lm.phrases import read_phrases
+from asr_fst.lm.phrases import Cleaning, read_phrases
 
 VERSION = 1
 _HEAD_BYTES = 1 << 20
@@ -42,10 +42,10 @@ class LanguageModel:
     unknown: int
 
 
-def load_lm(path: str | Path, words: SymbolTable | None = None) -> LanguageModel:
+def load_lm(path: str | Path, words: SymbolTable | None = None, clean: Cleaning = tuple) -> LanguageModel:
     """Reads an ARPA file, an OpenFst G (binary or text) or a list of phrases, with labels from `words`.
 
-    Without `words`, an ARPA model keeps its whole vocabulary.
+    Without `words`, an ARPA model keeps its whole vocabulary. `clean` is for phrases.
     """
     kind = lm_kind(path)
     if kind == "arpa":
@@ -53,7 +53,7 @@ def load_lm(path: str | Path, words: SymbolTable | None = None) -> LanguageModel
     elif words is None:
         raise InputError("this is not an ARPA file, and any other LM needs a lang dir's words", path)
     elif kind == "phrases":
-        fst = backoff_acceptor(read_phrases(path, words), EPSILON)[0]
+        fst = backoff_acceptor(read_phrases(path, words, clean), EPSILON)[0]
     else:
         fst = _load_fst(path, words, kind == "binary")
     name = find_unknown(words.symbols)

@@ -1,14 +1,18 @@
 """How well an n-gram model predicts a text."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.lang.reserved import is_ordinary, some
 from asr_fst.lm.ngrams import NgramModel, score
-from asr_fst.lm.scan import BOS_ID, EOS_ID, Scanner
+from asr_fst.lm.scan import BOS_ID, EOS_ID
+from asr_fst.lm.text import read_sentences
+
+if TYPE_CHECKING:
+    from asr_fst.lang.cleaning import Cleaner
 
 _BLOCK = 1 << 20
 
@@ -26,10 +30,11 @@ class Perplexity(NamedTuple):
         return 10 ** min(-self.log10 / (self.words - self.unknown + self.sentences), 300)
 
 
-def perplexity(model: NgramModel, path: str | Path, utterance_ids: bool = False) -> Perplexity:
+def perplexity(
+    model: NgramModel, path: str | Path, utterance_ids: bool = False, cleaner: "Cleaner | None" = None
+) -> Perplexity:
     """Scores a text with a sentence a line. An unknown word is not scored, and the next word backs off past it."""
-    scanner = Scanner(path)
-    text, words = scanner.sentences(utterance_ids), scanner.words()
+    text, words = read_sentences(path, utterance_ids, cleaner)
     ids = {word: index for index, word in enumerate(model.words) if index <= EOS_ID or is_ordinary(word)}
     text = np.array([ids.get(word, -1) for word in words], np.int32)[text]
     if text.max() <= EOS_ID:

@@ -14,10 +14,11 @@ from asr_fst.graph.cache import cached_graph
 from asr_fst.graph.graph import Graph
 from asr_fst.graph.speller import UNKNOWN_COST
 from asr_fst.lang.lexicon import write_lexicon
-from asr_fst.lang.normalize import Normalizer, normalize_texts
-from asr_fst.lang.reserved import UNKNOWN, is_ordinary, some
+from asr_fst.lang.normalize import cleaner_for_model, load_cleaner, normalize_texts
+from asr_fst.lang.reserved import is_ordinary, some
+from asr_fst.lang.rules import Rules
 from asr_fst.lang.spelling import token_text
-from asr_fst.lang.units import count_words
+from asr_fst.lang.vocabulary import count_words
 from asr_fst.recognize.graphs import PRETRAINED
 from asr_fst.recognize.spellings import Spellings
 from asr_fst.search.settings import SearchSettings
@@ -58,10 +59,12 @@ class LmGraph:
     def _with_hotwords(self, hotwords: "Sequence[Hotword]") -> Graph:
         from asr_fst.graph.hotwords import with_hotwords
 
-        normalizer, clean = Normalizer(self._tokens), []
+        assert self._graph.sources
+        cleaner, clean = load_cleaner(self._graph.sources.lang_dir), []
+        assert cleaner
         for hotword in hotwords:
-            words = normalizer.sentence(phrase := " ".join(hotword.words)).split()
-            if not words or UNKNOWN in words or not all(map(self._spellings.entries, words)):
+            phrase, words = " ".join(hotword.words), cleaner.sentence(hotword.words)
+            if not words or not all(map(self._spellings.entries, words)):
                 raise InputError(f"the model's labels cannot write the hotword {phrase!r}", hotword.path, hotword.line)
             clean.append(hotword._replace(words=words))
         with tempfile.TemporaryDirectory(prefix="asr-fst-") as scratch:
@@ -77,17 +80,19 @@ class LmGraph:
 
         lang, g = scratch / "lang", scratch / "G.fst"
         if not self._lm:
-            self._write_lang(lang, [word for word in map(token_text, self._tokens) if self._spellings.entries(word)])
+            letters = [word for word in map(token_text, self._tokens) if self._spellings.entries(word)]
+            self._write_lang(lang, letters, cleaner_for_model(self._tokens).rules)
             return compile_graph(lang, open_vocabulary=True)
-        model, unknown_cost = self._ngrams(self._lm, scratch)
-        words = self._write_lang(lang, model.words)
+        model, unknown_cost, rules = self._ngrams(self._lm, scratch)
+        words = self._write_lang(lang, model.words, rules)
         fst, notes = ngram_fst(model, words, self._lm)
         log_notes(self._lm, notes)
         write_g(fst, words, g)
         return compile_graph(lang, g, open_vocabulary=True, unknown_cost=unknown_cost)
 
-    def _ngrams(self, lm: Path, scratch: Path) -> "tuple[NgramModel, float]":
-        """The model, and the cost of a word that it lacks."""
+    def _ngrams(self, lm: Path, scratch: Path) -> "tuple[NgramModel, float, Rules]":
+        """The model, the cost of a word that it lacks, and the rules that clean hotwords to match it."""
+        from asr_fst.lang.style import choose_rules
         from asr_fst.lm.arpa import read_arpa
         from asr_fst.lm.kneser_ney import train_lm
         from asr_fst.lm.model import lm_kind
@@ -95,22 +100,25 @@ class LmGraph:
         kind = lm_kind(lm)
         logging.getLogger(__name__).info("building a graph from %s; this happens once", lm)
         if kind == "arpa":
-            return read_arpa(lm), UNKNOWN_COST
-        normalize_texts([lm], self._tokens, text := scratch / "text")
+            model = read_arpa(lm)
+            sample = dict.fromkeys(model.words[:: len(model.words) // 1000 + 1], 1)
+            return model, UNKNOWN_COST, choose_rules([sample], tokens=self._tokens, pretrained=True)
+        rules = normalize_texts([lm], self._tokens, text := scratch / "text")
         try:
             counts = count_words([text])
         except InputError:
             raise InputError("this text has no word that the model's labels can write", lm) from None
         once = sum(count == 1 for count in counts.values())  # Good and Turing: new words are as common as these
         unknown_cost = min(math.log(counts.total() / once), UNKNOWN_COST) if once else UNKNOWN_COST
-        return train_lm(text, 3, (0, 1, 1) if text.stat().st_size > _PRUNED_FROM else (0,)), unknown_cost
+        return train_lm(text, 3, (0, 1, 1) if text.stat().st_size > _PRUNED_FROM else (0,)), unknown_cost, rules
 
-    def _write_lang(self, folder: Path, words: Iterable[str]) -> SymbolTable:
+    def _write_lang(self, folder: Path, words: Iterable[str], rules: Rules) -> SymbolTable:
         from asr_fst.lang.prepare import LangBuilder
 
         spelled = {word: self._spellings.entries(word) for word in sorted(filter(is_ordinary, words))}
         if 2 * len(lost := [word for word, entries in spelled.items() if not entries]) >= len(spelled):
             raise InputError(f"the model's labels cannot write most of its words: {some(lost)}", self._lm)
         folder.mkdir()
+        rules.save(folder)
         entries = list(dict.fromkeys(entry for entries in spelled.values() for entry in entries))
         return LangBuilder(entries, self._tokens, fixed=True).write(folder, sil_prob=0).words

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from asr_fst.errors import InputError
-from asr_fst.lang.normalize import read_references
+from asr_fst.lang.normalize import clean_transcripts, load_cleaner
 from asr_fst.lang.reserved import some
+from asr_fst.lang.rules import caseless, has_dotless_i
+from asr_fst.lang.trn import read_utterances
 from asr_fst.scoring.errors import Alignment, ErrorCounts, align_all, tally
 from asr_fst.scoring.statistics import binomial_interval, error_interval, interval, p_value
 from asr_fst.textio import read_transcripts
@@ -21,9 +23,19 @@ log = logging.getLogger(__name__)
 RATE_NAMES = {"word": "WER", "char": "CER"}
 
 
-def _read(path: Path, ignore_case: bool, lang: Path | None) -> dict[str, list[str]]:
-    transcripts = read_references(path / "text" if path.is_dir() else path, lang)
-    return {name: [w.casefold() for w in words] for name, words in transcripts.items()} if ignore_case else transcripts
+def _read(paths: Sequence[Path], ignore_case: bool, lang: Path | None) -> list[dict[str, list[str]]]:
+    cleaner = load_cleaner(lang)
+    texts = [clean_transcripts(read_utterances(path / "text" if path.is_dir() else path), cleaner) for path in paths]
+    if not ignore_case:
+        return texts
+    counts = Counter(word for text in texts for words in text.values() for word in words)
+    dotless_i = has_dotless_i(counts)
+    folded = {word: caseless(word, dotless_i) for word in counts}
+    return [{name: [folded[word] for word in words] for name, words in text.items()} for text in texts]
+
+
+def _bare(unit: str) -> str:
+    return "".join(c for c in unit if unicodedata.category(c)[0] != "P")
 
 
 def read_speakers(path: Path) -> dict[str, str]:
@@ -41,8 +53,8 @@ class Score:
     def read(
         cls, reference: Path, hypothesis: Path, unit: str, ignore_case: bool = False, lang: Path | None = None
     ) -> "Score":
-        """Each path is a Kaldi text file, or a folder with one named `text`."""
-        refs, hyps = _read(reference, ignore_case, lang), _read(hypothesis, ignore_case, None)
+        """Each path is a Kaldi text file or a trn file, or a folder with one named `text`. `lang` cleans both."""
+        refs, hyps = _read([reference, hypothesis], ignore_case, lang)
         if not any(refs.values()):
             raise InputError("there is no word here to score against", reference)
         if not refs.keys() & hyps.keys():
@@ -52,8 +64,16 @@ class Score:
         if extra := [name for name in hyps if name not in refs]:
             log.warning("%s lacks %d utterance(s), not scored: %s", reference, len(extra), some(extra))
         score = cls(align_all(dict(sorted(refs.items())), hyps, unit), unit)
-        if cased := sum(n for (ref, hyp), n in score.confusions().items() if ref.casefold() == hyp.casefold()):
+        cased = punctuated = 0
+        for (ref, hyp), count in score.confusions().items():
+            if any(caseless(ref, dotless_i) == caseless(hyp, dotless_i) for dotless_i in (False, True)):
+                cased += count
+            elif not lang and _bare(ref).casefold() == _bare(hyp).casefold():
+                punctuated += count
+        if cased:
             log.warning("%d of the errors differ only in case; score --ignore-case forgives those", cased)
+        if punctuated:
+            log.warning("%d of the errors differ only in punctuation; score --lang LANG cleans the text", punctuated)
         return score
 
     @cached_property

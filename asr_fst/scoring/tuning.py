@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from asr_fst.errors import InputError
-from asr_fst.lang.normalize import read_references
+from asr_fst.lang.normalize import lang_beside, read_references
 from asr_fst.scoring.errors import ErrorCounts, Transcripts, align, tally
 
 
 def references_of(path: str | Path, names: Sequence[str], lang: Path | None = None) -> dict[str, list[str]]:
-    """The transcripts of these utterances."""
-    references = read_references(path, lang)
+    """The transcripts of these utterances, cleaned by the rules of `lang`, or else of their recipe's lang dir."""
+    references = read_references(path, lang or lang_beside(Path(path)))
     if missing := [name for name in names if name not in references]:
         raise InputError(f"it lacks {len(missing)} of the {len(names)} utterances, such as {missing[0]}", path)
     return {name: references[name] for name in names}
