@@ -50,9 +50,9 @@ def command(
     """
     from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
     from asr_fst.lang.lang import SETTINGS, read_tokens
+    from asr_fst.lang.language import language_tag
     from asr_fst.lang.normalize import ALPHABET_FILE, cleaner_for_model, write_sentences
     from asr_fst.lang.prepare import LangBuilder
-    from asr_fst.lang.rules import language_tag
     from asr_fst.lang.style import choose_rules
     from asr_fst.lang.vocabulary import count_clean_words, count_words
     from asr_fst.lm.arpa import arpa_words

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import regex
 
+from asr_fst.lang.language import base_language, caseless
 from asr_fst.lang.reserved import NOT_WORDS, UNKNOWN, is_ordinary
-from asr_fst.lang.rules import Rules, base_language, caseless
+from asr_fst.lang.rules import Rules
 from asr_fst.textio import split_fields
 
 TAG = regex.compile(r"(<[^<>\s]+>|\[[^\[\]\s]+\]|\{[^{}\s]+\}|\+\+[^+\s]+\+\+)")
 _IDEOGRAPH = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&[\pL\p{Nl}]]"
 _THAI_LIKE = r"[\p{Line_Break=Complex_Context}&&[\pL\pM]]"  # also Lao, Khmer and Burmese
-UNSPACED = regex.compile(rf"(?V1)((?:{_IDEOGRAPH}\pM*)+|{_THAI_LIKE}+)")
+UNSPACED = regex.compile(rf"(?V1)((?:{_IDEOGRAPH}\pM*)+|(?:{_THAI_LIKE}\pM*)+)")
 _IS_THAI_LIKE = regex.compile(f"(?V1){_THAI_LIKE}")
 _LONG_TAG = regex.compile(r"\[\pL+(?: \pL+){1,3}\]")
 # Other shapes of the same letters. All of NFKC would also take Thai's vowels apart, and turn ™ into letters.
@@ -51,10 +52,6 @@ class Cleaner:
             from asr_fst.lang.numbers import LANGUAGES, NumberSpeller
 
             self._numbers = NumberSpeller(rules.language) if base_language(rules.language) in LANGUAGES else None
-
-    @property
-    def spells_numbers(self) -> bool:
-        return self._numbers is not None
 
     def in_context(self, text: str) -> str:
         """The few rules that look beyond one field. They come before `words`, and keep every line in its place."""
@@ -94,14 +91,15 @@ class Cleaner:
         if self._known and (listed := self._listed_inside(text)):
             yield listed
             return
-        text = self._plain(self._numbers.spell(text)) if self._numbers else text
-        text = unicodedata.normalize("NFC", self.rules.recased(_BREAK.sub(" ", text)))
+        text = _BREAK.sub(" ", self._numbers.spell(text) if self._numbers else text)
+        text = unicodedata.normalize("NFC", self._plain(self.rules.recased(text)))
         if self._alphabet:
             text = "".join(map(self._in_alphabet, text))
         for run in self._word.findall(text):
             for word in self._split(run):
-                # Where words may begin or end with an apostrophe, only a pair of them is quotation marks.
-                if "'" not in self.rules.marks or (word[0] == word[-1] == "'" and word != field):
+                # Where words may begin or end with an apostrophe, curly ones and pairs are quotation marks.
+                quoted = "'" not in field or (word[0] == word[-1] == "'" and word != field)
+                if quoted or "'" not in self.rules.marks:
                     word = word.strip("'")
                 if any(map(str.isalnum, word)):
                     yield self._listed(word) or word
@@ -138,6 +136,8 @@ class Cleaner:
 
     def _listed_inside(self, text: str) -> str | None:
         """The known word within punctuation. It may keep some, as in `C++`, `U.S.` and `'em`."""
+        if self.rules.marks and self._word.fullmatch(text) and text == self.rules.recased(text):
+            return self._listed(text)  # `boys'` is a word of its own in such a corpus.
         start, end = _CORE.fullmatch(text).span(1)
         forms = (text[start:end], text[start : end + 1], text[max(start - 1, 0) : end]) if start < end else ()
         return next(filter(None, map(self._listed, forms)), None)

@@ -6,7 +6,7 @@ import unicodedata
 import regex
 from icu4py.messageformat import MessageFormat
 
-from asr_fst.lang.rules import base_language
+from asr_fst.lang.language import base_language
 
 # For any other language, ICU would silently answer in that of the user's locale.
 LANGUAGES = """af ak am ar az be bg bs ca cs cy da de ee el en eo es et fa ff fi fo fr ga gu he hi hr ht hu hy id in is

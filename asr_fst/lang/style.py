@@ -7,8 +7,9 @@ import regex
 
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.lang.cleaning import TAG, UNSPACED
+from asr_fst.lang.language import base_language, has_dotless_i
 from asr_fst.lang.reserved import is_ordinary
-from asr_fst.lang.rules import Rules, base_language, has_dotless_i
+from asr_fst.lang.rules import Rules
 from asr_fst.lang.spelling import Speller, token_text
 
 _MARKS = "'-_ß"  # what the words of a clean text may have besides letters of its case
@@ -80,6 +81,8 @@ def _has_unspaced(counts: Mapping[str, int]) -> bool:
 
 def _is_segmented(counts: Mapping[str, int]) -> bool:
     """Whether someone has put spaces between the words of a script that has none."""
-    runs = [(run, n) for word, n in counts.items() if not word.isascii() for run in UNSPACED.findall(word)]
-    length = sum(n * len(run) * (1 if run[0] >= "\u2e80" else 0.5) for run, n in runs)  # Thai writes sounds.
-    return length <= _SEGMENTED * sum(n for _, n in runs)
+    fields = [
+        ("".join(runs), n) for word, n in counts.items() if not word.isascii() and (runs := UNSPACED.findall(word))
+    ]
+    length = sum(n * len(text) * (1 if text[0] >= "\u2e80" else 0.5) for text, n in fields)  # Thai writes sounds.
+    return length <= _SEGMENTED * sum(n for _, n in fields)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from asr_fst.errors import InputError
+from asr_fst.lang.language import caseless, has_dotless_i
 from asr_fst.lang.normalize import clean_transcripts, load_cleaner
 from asr_fst.lang.reserved import some
-from asr_fst.lang.rules import caseless, has_dotless_i
 from asr_fst.lang.trn import read_utterances
 from asr_fst.scoring.errors import Alignment, ErrorCounts, align_all, tally
 from asr_fst.scoring.statistics import binomial_interval, error_interval, interval, p_value

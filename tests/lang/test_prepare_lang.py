@@ -112,7 +112,7 @@ def test_case_and_the_unknown_words_token(prepare):
 
 
 def test_letters(prepare):
-    lang = prepare("u1 C# 1ST <unk>\nu2 naïve (2)\n", source="--transcripts")
+    lang = prepare("u1 C# 1ST <unk>\nu2 naïve (2)\n", "--clean-text", "false", source="--transcripts")
     assert lang.unit == "char" and "u1" not in lang.words
     assert [spelled(lang, word) for word in ("C#", "1ST", "even", "cst", "Z")] == [
         "C # |",

@@ -74,3 +74,27 @@ def test_no_interval_is_given_that_cannot_be_known(hypotheses, cli, tmp_path):
     assert cli(*arguments).split("\n")[0].endswith("95% interval unknown")
     results = json.loads(cli(*arguments, "--json"))
     assert results["interval"] is None and results["comparison"]["interval"] is None
+
+
+def test_case_score_turkish_case(case, cli):
+    case("score-turkish-case")
+    assert "[ 0 / 8," in cli("score", "ref.txt", "hyp.txt", "--ignore-case")
+    assert "3 of the errors differ only in case" in cli("score", "ref.txt", "hyp.txt")
+
+
+def test_case_score_trn(case, cli):
+    case("score-trn")
+    assert "[ 1 / 7, 0 ins, 0 del, 1 sub ]" in cli("score", "ref.trn", "hyp.trn")
+
+
+def test_trn_files_are_told_by_their_content(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ref").write_bytes(b"\xef\xbb\xbf;; a comment\r\n<s> go (uh) on </s> (a-1)\r\n\r\n (a-2)\r\ngo\tup(b-1) \r\n")
+    Path("sphinx").write_text("go up (b-1 -4021)\ngo (uh) on (a-1 -77)\nno (a-2 -3)\n")
+    Path("kaldi").write_text("a-1 go (uh) on\na-2 no\nb-1 go up\n")
+    for hypothesis in ("sphinx", "kaldi"):
+        assert "[ 1 / 5, 1 ins," in cli("score", "ref", hypothesis)
+    Path("asides").write_text("u1 yes (laughs)\nu2 no (sighs)\nu3 so (laughs)\n")
+    assert "[ 0 / 6," in cli("score", "asides", "asides")
+    Path("cut.trn").write_text("go on (a-1)\ngo\n")
+    assert "cut.trn:2: this is a trn file" in cli("score", "ref", "cut.trn", fails=True).replace(", line ", ":")
