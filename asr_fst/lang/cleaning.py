@@ -26,10 +26,11 @@ _SHAPES = regex.compile(
 )
 _APOSTROPHE = regex.compile(r"[’ʼ]|(?<=\pL)[‘`´′](?=\pL)")
 _BREAK = regex.compile(rf"(?V1)(?<={_THAI_LIKE})\u200b|--+|\.\.+")
-# Persian spells with a non-joiner, and Sinhala with a joiner. Elsewhere, as in Hindi, they only choose a glyph.
+# Invisible characters, Arabic's stretching stroke, and the vowel marks of Arabic and Hebrew.
 _UNSAID = regex.compile(
     r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Cf}\u0640\u064b-\u0652\u0670\u06d6-\u06dc[\p{Hebrew}&&\pM]]"
 )
+# Persian spells with a non-joiner, and Sinhala with a joiner. Elsewhere, as in Hindi, they only choose a glyph.
 _JOINER = r"(?<=\p{Arabic})\u200c(?=\p{Arabic})|(?<=\u0dca)\u200d(?=\p{Sinhala})"
 _KEPT_JOINER = regex.compile(_JOINER)
 _AROUND = r"[\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Ps}\p{Pe}\p{Pd}\s…¿¡*_]*"
@@ -188,7 +189,7 @@ class Cleaner:
         changes = []
         for kind, fields in sorted(kinds.items()):
             field = fields.most_common(1)[0][0]
-            changes.append(f"{kind} in {fields.total():,} ({field[:30]!r} -> {' '.join(self.words(field))[:30]!r})")
+            changes.append(f"{kind} in {fields.total():,} ({field[:24]!r} -> {' '.join(self.words(field))[:40]!r})")
         if changes:
             message = "%s: of %s words, cleaning changed %s"
             logging.getLogger(__name__).info(message, source, f"{sum(counts.values()):,}", ", ".join(changes))

@@ -35,6 +35,8 @@ def choose_rules(
     # A lexicon's own words are left alone anyway, and they say little about how others are written.
     clean = [counts for counts in sources[bool(given) :] if _is_clean(counts)]
     marks = {mark for counts in clean for mark in {*_MARKS} & {*"".join(counts)}}
+    if given and case == "upper":  # Prose is seldom in capitals, so BOYS' is a word there, and no end of a quotation.
+        marks.add("'")
     split = bool(given) or not all(map(_is_segmented, sources)) or not any(map(_has_unspaced, sources))
     letters = "".join(sorted({*"".join(map(token_text, tokens.symbols[1:]))})) if tokens else ""
     if tokens:

@@ -114,6 +114,7 @@ def test_the_words_of_a_lexicon_are_left_alone_and_set_the_case():
     }
     written = "The U.S., (C++), x-ray; ’em in. 7 8 IPHONE café, new-ish"
     assert clean(written, "en", known) == "THE U.S. C++ X-RAY 'EM IN 7 EIGHT iPhone CAFE\u0301 NEW ISH"
+    assert clean("THE C' 'the c'", "en", known) == "THE C' THE C"
     assert clean("Die Straße, das HAUS.", "de", {"die", "das", "Straße", "Haus"}) == "die Straße das Haus"
     assert clean("北京大学的学生。", "", {"北京", "北京大学", "学生"}) == "北京大学 的 学生"
     assert clean("كَتَبَ كتب.", "", {"كَتَبَ"}) == "كَتَبَ كَتَبَ"
