@@ -54,7 +54,7 @@ def command(
     from asr_fst.lang.normalize import ALPHABET_FILE, cleaner_for_model, write_sentences
     from asr_fst.lang.prepare import LangBuilder
     from asr_fst.lang.style import choose_rules
-    from asr_fst.lang.vocabulary import count_clean_words, count_words
+    from asr_fst.lang.vocabulary import count_clean_words, count_fields, count_words, read_texts
     from asr_fst.lm.arpa import arpa_words
 
     if bool(lexicon) == bool(texts or transcripts):
@@ -80,6 +80,8 @@ def command(
             if model and table:
                 rules = (cleaner := cleaner_for_model(table, texts, transcripts, language)).rules
                 write_sentences(texts, transcripts, cleaner if clean_text else None, partial / "text.txt")
+                for path, text in read_texts(texts, transcripts) if clean_text else ():
+                    cleaner.log_changes(count_fields(text), path)
                 counts = count_words([partial / "text.txt"])
             elif clean_text:
                 given = dict.fromkeys(word for lm in lms for word in arpa_words(lm))

@@ -14,7 +14,8 @@ from asr_fst.lang.reserved import NOT_WORDS, UNKNOWN, is_ordinary
 from asr_fst.lang.rules import Rules
 from asr_fst.textio import split_fields
 
-TAG = regex.compile(r"(<[^<>\s]+>|\[[^\[\]\s]+\]|\{[^{}\s]+\}|\+\+[^+\s]+\+\+)")
+_NAME = r"[*_]?\pL[\w'/:.-]*"
+TAG = regex.compile(rf"(<{_NAME}>|\[{_NAME}\]|\{{{_NAME}\}}|\+\+{_NAME}\+\+)")
 _IDEOGRAPH = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&[\pL\p{Nl}]]"
 _THAI_LIKE = r"[\p{Line_Break=Complex_Context}&&[\pL\pM]]"  # also Lao, Khmer and Burmese
 UNSPACED = regex.compile(rf"(?V1)((?:{_IDEOGRAPH}\pM*)+|(?:{_THAI_LIKE}\pM*)+)")
@@ -34,7 +35,7 @@ _UNSAID = regex.compile(
 _JOINER = r"(?<=\p{Arabic})\u200c(?=\p{Arabic})|(?<=\u0dca)\u200d(?=\p{Sinhala})"
 _KEPT_JOINER = regex.compile(_JOINER)
 _AROUND = r"[\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Ps}\p{Pe}\p{Pd}\s…¿¡*_]*"
-_CORE = regex.compile(rf"{_AROUND}(.*?){_AROUND}", regex.DOTALL)
+_BEFORE, _AFTER = regex.compile(_AROUND), regex.compile(_AROUND, regex.REVERSE)
 _LONGEST_WORD = 12  # characters, of a lexicon's word in a script without spaces
 
 
@@ -47,7 +48,7 @@ class Cleaner:
         self._in_alphabet = functools.cache(self._letter)
         marks = regex.escape(rules.marks.replace("'", ""))
         letters = rf"[\pL\p{{Nd}}\p{{Nl}}{marks}](?:[\pL\pM\p{{Nd}}\p{{Nl}}{marks}]|{_JOINER}|(?<=l)·(?=l))*"
-        self._word = regex.compile(rf"'*{letters}(?:'+{letters})*'*")
+        self._word = regex.compile(rf"(?<!')'*+{letters}(?:'++{letters})*'*")
         self._numbers = None
         if rules.language:
             from asr_fst.lang.numbers import LANGUAGES, NumberSpeller
@@ -84,7 +85,7 @@ class Cleaner:
             if not index % 2:
                 words += self._spoken(part)
             elif not self._alphabet or not is_ordinary(part) or part in self._known:  # No such model writes tags.
-                words.append(part)
+                words.append(self._listed(part) or part)
         return tuple(words)
 
     def _spoken(self, field: str) -> Iterator[str]:
@@ -139,7 +140,7 @@ class Cleaner:
         """The known word within punctuation. It may keep some, as in `C++`, `U.S.` and `'em`."""
         if self.rules.marks and self._word.fullmatch(text) and text == self.rules.recased(text):
             return self._listed(text)  # `boys'` is a word of its own in such a corpus.
-        start, end = _CORE.fullmatch(text).span(1)
+        start, end = _BEFORE.match(text).end(), _AFTER.match(text).start()
         forms = (text[start:end], text[start : end + 1], text[max(start - 1, 0) : end]) if start < end else ()
         return next(filter(None, map(self._listed, forms)), None)
 

@@ -64,7 +64,7 @@ class NumberSpeller:
         self._endings = _ORDINAL_ENDINGS.get(self._language, {})
         self._number = regex.compile(
             rf"(?<minus>(?<![\w%])[-−])?(?:(?<sign>{_SIGN})\s?)?(?<in_date>(?<=[0-9][.,]))?+"
-            rf"(?<whole>[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{2}})*{group}[0-9]{{3}})+(?![0-9])|[0-9]+)"
+            rf"(?<whole>[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{2}}){{0,6}}{group}[0-9]{{3}}){{1,6}}(?![0-9])|[0-9]+)"
             rf"(?(in_date)|(?:[.,](?<fraction>[0-9]+)(?![.,]?[0-9])|:00(?![0-9:]))?)"
             rf"(?:(?<ending>(?i:{'|'.join(self._endings) or '(?!)'}))(?![\pL\pM])|\s?(?<sign>{_SIGN})|(?<s>'?s\b))?"
             rf"|(?<sign>{_SIGN})"

@@ -29,6 +29,7 @@ def clean(text, language="", known=(), corpus=None, **options):
         ("He said 'go home' to the boys' ﬁrst ＣＤ.", "he said go home to the boys first cd"),
         ("No\xa0break, ze\u200bro hy\xadphen\ufeff cafe\u0301 😀 ™", "no break zero hyphen café"),
         ("Oh [noise], <unk> {Breath} ++UM++ [door slams].", "oh [noise] <unk> {Breath} ++UM++ [door_slams]"),
+        ('As cited[1] in {"a":b} <=>', "as cited 1 in a b"),
         ("„Große Straße“ – GROẞ!", "große straße groß"),
         ("Η ΟΔΟΣ, ο Σοφός; ναι.", "η οδος ο σοφός ναι"),
         ("İzmir’de Irmak sıcak.", "izmir'de ırmak sıcak"),
@@ -53,11 +54,13 @@ def test_prose_of_no_named_language(written, said):
     [
         ("en", "1,234.5 -5 3-5", "one thousand two hundred thirty four point five minus five three five"),
         ("en", "In 1984, the 1990s; 21st", "in nineteen eighty four the nineteen nineties twenty first"),
-        ("en", "$3.50 $1 £2 5 % $5 million", "three dollars fifty one dollar two pounds five percent five million dollars"),
-        ("en", "At 3:00, 3:45; 007 mp3 R&D 1.2.3", "at three three forty five zero zero seven mp three r and d one two three"),
+        ("en", "$3.50 $1 £2", "three dollars fifty one dollar two pounds"),
+        ("en", "5 % $5 million R&D", "five percent five million dollars r and d"),
+        ("en", "At 3:00, 3:45; 007 mp3 1.2.3", "at three three forty five zero zero seven mp three one two three"),
         ("en", "1" * 5000, " ".join(["one"] * 5000)),
         ("de", "Am 3. Mai, der 2. Tag, um 8. Dann", "am dritten mai der zweite tag um acht dann"),
-        ("de", "1.200 2,5 1984 3,50 €", "eintausendzweihundert zwei komma fünf neunzehnhundertvierundachtzig drei euro fünfzig"),
+        ("de", "1.200 2,5 3,50 €", "eintausendzweihundert zwei komma fünf drei euro fünfzig"),
+        ("de", "1984", "neunzehnhundertvierundachtzig"),
         ("tr", "IŞIK 3. kat %25 3'te 2,05 ₺5", "ışık üçüncü kat yüzde yirmi beş üç'te iki virgül sıfır beş beş lira"),
         ("hi", "५ 1,00,000 ₹10 5%", "पाँच एक लाख दस रुपए पाँच प्रतिशत"),
         ("zh", "2005年有101个，涨了5%。", "二 零 零 五 年 有 一 百 零 一 个 涨 了 百 分 之 五"),
@@ -145,6 +148,11 @@ def test_cleaning_twice_changes_nothing():
             once = cleaner.sentence(text.split(" "))
             assert cleaner.sentence(once) == once, (cleaner.rules, text)
             assert all(word.split() == [word] for word in once)
+
+
+@pytest.mark.parametrize("filler", ["-", "'", "<a", "[b ", "中"])
+def test_a_long_field_takes_no_time(filler):
+    assert Cleaner(Rules("de"), {"a"}).sentence(["a,", filler * 50_000 + ",z"])[-1] == "z"
 
 
 def test_language_codes():
