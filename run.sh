@@ -22,11 +22,12 @@ stage_1() { # features
 }
 
 stage_2() { # lang
+  options=(--language="$language" --clean-text="$clean_text" --model="$tokens_from" "${lang_options[@]}")
   if [ -n "$lexicon" ]; then
-    step lang local/prepare_lang.py "$lang" --lexicon="$lexicon" --model="$tokens_from" "${lang_options[@]}"
+    step lang local/prepare_lang.py "$lang" --lexicon="$lexicon" "${options[@]}"
   else
     step lang local/prepare_lang.py "$lang" --transcripts="$transcripts" --text="$lm_text" --text="$vocabulary" \
-      --unit="$unit" --vocab-size="$vocab_size" --model="$tokens_from" "${lang_options[@]}"
+      --unit="$unit" --vocab-size="$vocab_size" --lm="${lm:-$big_lm}" "${options[@]}"
   fi
 }
 

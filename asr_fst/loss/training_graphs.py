@@ -22,7 +22,7 @@ class TrainingGraphs:
 
     def __call__(self, texts: Sequence[str]) -> GraphBatch:
         """The graph of each text, with all its pronunciations and optional silence."""
-        sentences = [tuple(split_fields(text)) for text in texts]
+        sentences = [self._transcripts.lang.clean(split_fields(text)) for text in texts]
         if missing := [word for words in sentences for word in words if not self._transcripts.pronunciations(word)]:
             raise InputError(f"neither {missing[0]} nor the unknown word has a pronunciation")
         return GraphBatch.expand([self._transcripts.graph(words) for words in sentences], self._hmms)

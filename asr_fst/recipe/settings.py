@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from asr_fst.lang.language import is_unspaced
 from asr_fst.search.settings import SearchSettings
 from asr_fst.settings import check_limits, choice, number, setting
 
@@ -33,7 +34,11 @@ class RecipeSettings:
     skip_bad: bool = setting(False, "leave out faulty utterances, where they would stop the stage")
     speeds: str = setting("0.9,1,1.1", "speed perturbation of the training set", kind="numbers")
 
-    lexicon: str = _file("a pronunciation lexicon; without one, words are spelled", section="Stage 2: lang")
+    language: str = setting(
+        "", "an ISO 639 code, such as en or tr: numbers are then spelled out", section="Stage 2: lang"
+    )
+    clean_text: bool = setting(True, "whether case, punctuation and the like are cleaned from all text")
+    lexicon: str = _file("a pronunciation lexicon; without one, words are spelled")
     unit: str = choice("char", "bpe", text="what spells them: char or bpe")
     vocab_size: int = number(500, 3, 1 << 20, "the most BPE tokens")
     vocabulary: str = _file("a list of more words to spell, such as those of a given LM")
@@ -86,7 +91,7 @@ class RecipeSettings:
     )
     onnx: bool = setting(True, "whether to export the model beside the blob")
     onnx_options: str = _options("export-onnx")
-    score_unit: str = choice("word", "char", text="word or char")
+    score_unit: str = choice("", "word", "char", text="word or char; by default char if the language has no spaces")
     title: str = setting("", "of the report; by default the recipe's name")
     note: str = setting("", "a sentence to show with the results")
 
@@ -120,6 +125,7 @@ class RecipeSettings:
             lm_weight=usual_weight if self.lm_weight is None else self.lm_weight,
             lm_weights=self.lm_weights or grid,
             onnx=self.onnx and not pretrained,
+            score_unit=self.score_unit or ("char" if is_unspaced(self.language) else "word"),
         )
 
 

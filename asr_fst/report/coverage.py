@@ -24,10 +24,10 @@ def describe_coverage(lang_dir: Path, data_dirs: Sequence[Path], lms: Sequence[P
     lang = Lang.load(lang_dir)
     vocabularies = {"the lexicon": {lang.words[word] for word in set(lang.prons.word.tolist())}}
     for path in lms:
-        labels = load_lm(path, lang.words).fst.ilabel
+        labels = load_lm(path, lang.words, lang.clean).fst.ilabel
         vocabularies[path.name] = {lang.words[word] for word in set(labels.tolist())}
     for folder in data_dirs:
         data = DataDir.load(folder)
-        counts = Counter(word for s in data.supervisions for word in split_fields(s.text))
+        counts = Counter(word for s in data.supervisions for word in lang.clean(split_fields(s.text)))
         yield f"{folder.name}: {data.describe()}"
         yield from (_missing(counts, known, where) for where, known in vocabularies.items())

@@ -1,5 +1,7 @@
 """What a training run starts from, read and checked. It needs no torch, so the check before training is quick."""
 
+import functools
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +33,7 @@ class Inputs:
         rooms: Path | None = None,
     ) -> None:
         self.lang = Lang.load(lang_dir)
-        self.sets = [(str(path), Features.load(path).with_current_texts()) for path in (train_dir, dev_dir) if path]
+        self.sets = [(str(path), self._cleaned(path, path == train_dir)) for path in (train_dir, dev_dir) if path]
         self.features = self.sets[0][1]
         if self.sets[-1][1].fbank != self.features.fbank:
             raise InputError("the dev features have other filterbank settings than the training features", dev_dir)
@@ -39,6 +41,15 @@ class Inputs:
         self.stage = Stage(
             fbank, read_noises(noises, fbank) if noises else (), read_rooms(rooms, fbank) if rooms else ()
         )
+
+    def _cleaned(self, path: Path, tell: bool) -> Features:
+        features = Features.load(path).with_current_texts()
+        if not self.lang.cleaner:
+            return features
+        if tell:
+            self.lang.cleaner.log_changes(Counter(word for u in features.originals for word in u.words), path)
+        clean = functools.cache(self.lang.clean)
+        return Features(features.fbank, [replace(u, words=clean(u.words)) for u in features.utterances])
 
     def first_info(self, topology: Topology, network: NetworkSettings, settings: TrainSettings) -> ModelInfo:
         """The model of single tokens."""

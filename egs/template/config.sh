@@ -13,6 +13,8 @@ skip_bad=false        # leave out faulty utterances, where they would stop the s
 speeds=0.9,1,1.1      # speed perturbation of the training set
 
 ## Stage 2: lang
+language=             # an ISO 639 code, such as en or tr: numbers are then spelled out
+clean_text=true       # whether case, punctuation and the like are cleaned from all text
 lexicon=              # a pronunciation lexicon; without one, words are spelled
 unit=char             # what spells them: char or bpe
 vocab_size=500        # the most BPE tokens
@@ -55,7 +57,7 @@ word_penalties=-1,0,1 # with each of these
 layout=               # of the blob: plain, static or factored; by default export-blob's choice
 onnx=true             # whether to export the model beside the blob
 onnx_options=         # more options of export-onnx
-score_unit=word       # word or char
+score_unit=           # word or char; by default char if the language has no spaces
 title=                # of the report; by default the recipe's name
 note=                 # a sentence to show with the results
 

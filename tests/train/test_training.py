@@ -222,7 +222,7 @@ def test_what_does_not_belong_together_is_refused(corpus, cli, tmp_path):
     assert "stage 5" in cli("compute-emissions", model, corpus.dev, tmp_path / "x.npz", fails=True)
     cli(*corpus.arguments(model, "--epochs 1"))
     (tmp_path / "lexicon.txt").write_text("AB EY B IY\nCA S IY EY\n")
-    cli("prepare-lang", "--lexicon", tmp_path / "lexicon.txt", tmp_path / "lang")
+    cli("prepare-lang", "--lexicon", tmp_path / "lexicon.txt", "--clean-text", "false", tmp_path / "lang")
     assert "in another case" in cli("train", tmp_path / "lang", corpus.dev, model, fails=True)
     assert "other tokens" in cli("align", tmp_path / "lang", model, corpus.dev, tmp_path / "ali", fails=True)
     assert "other tokens" in cli("compile-hlg", tmp_path / "lang", tmp_path / "graph", "--model", model, fails=True)
@@ -230,6 +230,17 @@ def test_what_does_not_belong_together_is_refused(corpus, cli, tmp_path):
     assert "weights.pt: the file is damaged" in cli(
         "compute-emissions", model, corpus.dev, tmp_path / "x.npz", fails=True
     )
+
+
+def test_prose_trains_and_aligns_as_its_clean_words_do(corpus, cli, tmp_path):
+    prose = [replace(u, words=(f"“{u.words[0].title()},", "—", f"{u.words[1].upper()}!”")) for u in corpus.train]
+    for name, utterances in (("prose", prose), ("clean", corpus.train)):
+        write_features(feats := tmp_path / f"{name}-feats", Fbank(), utterances)
+        printed = cli(*corpus.arguments(tmp_path / name, "--epochs 1", feats))
+        assert ("cleaning changed punctuation in 120" in printed) == (name == "prose")
+        cli("align", corpus.lang, tmp_path / name, feats, tmp_path / f"{name}-times")
+    assert same_model(tmp_path / "prose", tmp_path / "clean")
+    assert (tmp_path / "prose-times/words.ctm").read_text() == (tmp_path / "clean-times/words.ctm").read_text()
 
 
 def test_tensorboard_holds_the_logs_values(corpus, cli, tmp_path, need):
