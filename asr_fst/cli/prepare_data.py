@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from asr_fst.cli._data_options import run_commands_option, skip_bad_option
+from asr_fst.cli._data_options import echo_skipped, run_commands_option, skip_bad_option
 from asr_fst.cli._options import INPUT, OUTPUT
 
 
@@ -17,8 +17,11 @@ def command(source: Path, out: Path, run_commands: bool, skip_bad: bool) -> None
     \b
     SOURCE is any of:
       a Kaldi data dir    wav.scp, text, and optionally segments, utt2spk and reco2file_and_channel
-      lhotse manifests    a supervisions file with its recordings beside it, or their folder
-      a CSV or TSV file   columns audio and text, and optionally speaker, id, start, end and channel
+      lhotse manifests    cuts, or supervisions with their recordings beside them
+      a CSV or TSV file   columns audio and text, and optionally speaker, id, start, end, duration and channel
+      JSON lines          the same as keys, or NeMo's audio_filepath, text, offset and duration
+      LJSpeech's table    lines of name|text, with the audio in wavs/
+      STM files           one, or a folder of them, with the audio nearby
       a folder of audio   a .txt or .lab file beside each file; a subfolder is a speaker
     """
     from asr_fst.data.builder import Leniency
@@ -27,3 +30,4 @@ def command(source: Path, out: Path, run_commands: bool, skip_bad: bool) -> None
     data = read_source(source, Leniency(run_commands, skip_bad))
     data.save(out)
     click.echo(f"{out}: {data.describe()}")
+    echo_skipped(len(data.skipped), out)

@@ -6,9 +6,9 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lhotse import Recording, SupervisionSegment
@@ -16,7 +16,9 @@ from lhotse.utils import fastcopy
 
 from asr_fst.data.datadir import DataDir
 from asr_fst.data.recordings import describe
+from asr_fst.data.skipped import Cause, EntryError, Skipped, warn_of_skipped
 from asr_fst.errors import InputError
+from asr_fst.io.ark_audio import ArkEntry
 from asr_fst.lang.reserved import some, warn_of_odd_spaces
 
 log = logging.getLogger(__name__)
@@ -41,12 +43,12 @@ def as_id(name: str) -> str:
     return _SPACE.sub("_", name.strip())
 
 
-def find_audio(name: str, folders: Iterable[Path]) -> Path:
-    """The file that `name` means, in the first of `folders` that has it."""
-    for folder in folders:
-        if os.path.isfile(path := folder / os.path.expanduser(name)):
-            return path
-    raise InputError(f"the audio file {name} does not exist")
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise EntryError(Cause.UNREADABLE_AUDIO, str(error)) from None
 
 
 class Builder:
@@ -57,20 +59,34 @@ class Builder:
         self.recordings: dict[str, Recording] = {}
         self.supervisions: dict[str, SupervisionSegment] = {}
         self._files: dict[str, Recording | str] = {}  # what each holds, or its fault; many rows may name one
+        self._skipped: list[Skipped] = []
+        self._lost: dict[str, Skipped] = {}  # recordings that were left out
+
+    def at(self, path: Path, line: int | None = None, name: str | None = None) -> AbstractContextManager[None]:
+        """Gives a fault in the block its place; it then stops the work, or only leaves out this entry, `name`."""
+        return self._placed(path, line, name or f"{path}:{line or ''}".rstrip(":"), self._skipped.append)
+
+    def at_recording(self, path: Path, line: int, name: str) -> AbstractContextManager[None]:
+        """The same for a recording, whose fault counts for each utterance in it."""
+        return self._placed(path, line, name, lambda entry: self._lost.update({name: entry}))
 
     @contextmanager
-    def at(self, path: Path, line: int | None = None) -> Iterator[None]:
-        """Gives a fault in the block its place; it then stops the work, or only leaves this entry out."""
+    def _placed(self, path: Path, line: int | None, name: str, skip: Callable[[Skipped], None]) -> Iterator[None]:
         try:
             yield
         except InputError as error:
             if not self.leniency.skip_bad:
                 raise InputError(f"{error} (--skip-bad leaves such entries out)", path, line) from None
-            log.warning("%s; left out", InputError(str(error), path, line))
+            cause = error.cause if isinstance(error, EntryError) else Cause.MALFORMED
+            skip(Skipped(name, cause, str(InputError(str(error), path, line))))
+
+    def leave_out(self, name: str, cause: Cause, message: str) -> None:
+        """Notes an entry that is of no use, but no fault."""
+        self._skipped.append(Skipped(name, cause, message))
 
     def add_recording(self, recording: Recording) -> None:
         if self.recordings.setdefault(recording.id, recording) != recording:
-            raise InputError(f"{recording.id} appears twice, with different audio")
+            raise EntryError(Cause.REPEATED, f"{recording.id} appears twice, with different audio")
 
     def add_file(self, name: str, path: Path) -> None:
         if (source := os.path.realpath(path)) not in self._files:
@@ -79,8 +95,13 @@ class Builder:
             except InputError as error:
                 self._files[source] = str(error)
         if isinstance(found := self._files[source], str):
-            raise InputError(found)
+            raise EntryError(Cause.UNREADABLE_AUDIO, found)
         self.add_recording(found if found.id == name else fastcopy(found, id=name))
+
+    def add_ark_entry(self, name: str, path: Path, offset: int) -> None:
+        with _decoding():
+            recording = describe(name, "command", ArkEntry.at(os.path.realpath(path), offset).command)
+        self.add_recording(recording)
 
     def allow_command(self, name: str, path: Path, line: int) -> None:
         """Stops unless the user has asked for commands to run."""
@@ -89,7 +110,16 @@ class Builder:
 
     def add_command(self, name: str, command: str) -> None:
         """Audio that a shell command prints. It runs now, and again from the same folder when the audio is read."""
-        self.add_recording(describe(name, "command", f"cd {shlex.quote(os.getcwd())} && {command}"))
+        with _decoding():
+            recording = describe(name, "command", f"cd {shlex.quote(os.getcwd())} && {command}")
+        self.add_recording(recording)
+
+    def _audio_of(self, utterance: str, recording: str) -> Recording:
+        if lost := self._lost.get(recording):
+            raise EntryError(lost.cause, lost.message)
+        if recording not in self.recordings:
+            raise EntryError(Cause.MISSING_AUDIO, f"{utterance} lies in {recording}, which is not among the recordings")
+        return self.recordings[recording]
 
     def add_utterance(
         self,
@@ -100,37 +130,44 @@ class Builder:
         start: float = 0.0,
         end: float | None = None,
         channel: int | list[int] | None = None,
+        custom: dict[str, str] | None = None,
     ) -> None:
         """An utterance of a recording that was added before; by default, the whole recording of the same name."""
-        audio = self.recordings[recording or name]
+        audio = self._audio_of(name, recording or name)
         duration = round((audio.duration if end is None else end) - start, 8)
-        new = SupervisionSegment(name, audio.id, start, duration, channel, text, speaker=speaker or name)
+        new = SupervisionSegment(name, audio.id, start, duration, channel, text, speaker=speaker or name, custom=custom)
         self.add_supervision(new)
 
     def add_supervision(self, given: SupervisionSegment) -> None:
         """The same, from lhotse's form, all of whose fields are kept."""
-        name, audio = given.id, self.recordings[given.recording_id]
+        name, audio = given.id, self._audio_of(given.id, given.recording_id)
+        if given.text is None:
+            raise EntryError(Cause.NO_TRANSCRIPT, f"{name} has no transcript")
         start, end = given.start, given.start + given.duration
         if not (math.isfinite(start) and math.isfinite(end)) or start < 0:
-            raise InputError(f"{name} has impossible times, {start} to {end}")
+            raise EntryError(Cause.TIMES, f"{name} has impossible times, {start} to {end}")
         if start >= audio.duration or end > audio.duration + MAX_OVERSHOOT:
-            raise InputError(f"{name}, {start:.2f} to {end:.2f}, is outside {audio.id}, which lasts {audio.duration} s")
+            message = f"{name}, {start:.2f} to {end:.2f}, is outside {audio.id}, which lasts {audio.duration} s"
+            raise EntryError(Cause.TIMES, message)
         if end <= start:
-            raise InputError(f"the end of {name}, {end:.2f}, is before its start, {start:.2f}, or equal to it")
+            message = f"the end of {name}, {end:.2f}, is before its start, {start:.2f}, or equal to it"
+            raise EntryError(Cause.TIMES, message)
         duration = given.duration if end < audio.duration + 1e-8 else round(audio.duration - start, 8)
         if (channel := given.channel) is None:
             channel = audio.channel_ids if audio.num_channels > 1 else audio.channel_ids[0]
         if not all(c in audio.channel_ids for c in (channel if channel and isinstance(channel, list) else [channel])):
             have = ", ".join(map(str, audio.channel_ids))
-            raise InputError(f"{name} is on channel {channel}, but {audio.id} has only {have} (they count from 0)")
+            message = f"{name} is on channel {channel}, but {audio.id} has only {have} (they count from 0)"
+            raise EntryError(Cause.CHANNEL, message)
         text = _SPACE.sub(" ", given.text).strip(" ")
         speaker = None if given.speaker is None else as_id(str(given.speaker))
         new = fastcopy(given, duration=duration, channel=channel, text=text, speaker=speaker)
         if self.supervisions.setdefault(name, new) != new:
-            raise InputError(f"{name} appears twice, with different content")
+            raise EntryError(Cause.REPEATED, f"{name} appears twice, with different content")
 
     def finish(self, source: Path) -> DataDir:
         """The data dir of all that was added from `source`."""
+        warn_of_skipped(self._skipped, len(self.supervisions))
         if not self.supervisions:
             raise InputError("found no utterance here", source)
         data = DataDir.of(self.recordings.values(), self.supervisions.values())
@@ -143,4 +180,4 @@ class Builder:
         if silent := [s.id for s in data.supervisions if not s.text]:
             log.warning("%d transcript(s) are empty, which stands for silence: %s", len(silent), some(silent))
         warn_of_odd_spaces(sorted({word for s in data.supervisions for word in s.text.split(" ")}), source)
-        return data
+        return replace(data, skipped=tuple(self._skipped))

@@ -2,21 +2,21 @@
 
 import hashlib
 import logging
-import re
 import runpy
 from pathlib import Path
 
 from asr_fst.data.builder import Leniency
+from asr_fst.data.common_voice import find_common_voice, read_common_voice
 from asr_fst.data.datadir import DataDir
 from asr_fst.data.download import download_archive
-from asr_fst.data.sources import manifests_in, read_source, tables_in
+from asr_fst.data.sources import SET_NAMES, file_type, lists_in, read_source, sets_named
 from asr_fst.errors import InputError
+from asr_fst.io.audio_files import AUDIO_SUFFIXES
 from asr_fst.lang.reserved import some
 
 log = logging.getLogger(__name__)
 
 SETS = ("train", "dev", "test")
-_SET_NAMES = {"train": {"train", "training"}, "dev": {"dev", "valid", "validation", "val"}, "test": {"test", "eval"}}
 _MAX_HELD_OUT = 5 * 3600  # seconds
 
 
@@ -59,22 +59,41 @@ def complete_sets(given: dict[str, DataDir], fraction: float) -> dict[str, DataD
     return {name: sets[name] for name in (*SETS, *sets) if name in sets}
 
 
-def find_sets(corpus: Path) -> dict[str, Path]:
-    """The folders, tables or manifests of `corpus` that are named after a set. With none, it is all for training."""
-    if corpus.is_file() or (corpus / "wav.scp").exists():
-        return {"train": corpus}
-    parts = manifests_in(corpus) or tables_in(corpus) or sorted(filter(Path.is_dir, corpus.iterdir()))
+def _named_sets(parts: list[Path], corpus: Path) -> dict[str, Path]:
     found = {}
-    for name, words in _SET_NAMES.items():
-        matches = [part for part in parts if words & set(re.findall("[a-z]+", part.name.lower()))]
-        matches = [part for part in matches if part.stem.lower() in words] or matches
+    for name, words in SET_NAMES.items():
+        matches = [part for part in parts if name in sets_named(part)]
+        matches = [part for part in matches if Path(part.name.removesuffix(".gz")).stem.lower() in words] or matches
         if len(matches) > 1:
             raise InputError(f"more than one could be the {name} set: {some([p.name for p in matches])}", corpus)
         if matches:
             found[name] = matches[0]
     if found and "train" not in found:
         raise InputError(f"found {some([part.name for part in found.values()])}, but no set named train", corpus)
-    return found or {"train": corpus}
+    return found
+
+
+def find_sets(corpus: Path) -> dict[str, Path]:
+    """The folders or files of `corpus` that are named after a set. Empty if it is just a folder of audio."""
+    if corpus.is_file() or (corpus / "wav.scp").exists():
+        return {"train": corpus}
+    if lists := lists_in(corpus):
+        # Many corpora have an STM file for each talk, and the title of one may have the word "test" in it.
+        are_talks = file_type(lists[0]) == "stm" and 2 * sum(bool(sets_named(path)) for path in lists) <= len(lists)
+        return {"train": corpus} if are_talks else _named_sets(lists, corpus) or {"train": corpus}
+    entries = sorted(corpus.glob("[!.]*"))
+    folders = [path for path in entries if path.is_dir() and path.name != "__MACOSX"]
+    found = _named_sets(folders, corpus)
+    if not found and len(folders) == 1 and not any(path.name.lower().endswith(AUDIO_SUFFIXES) for path in entries):
+        return find_sets(folders[0])  # as an archive unpacks
+    return found
+
+
+def read_corpus(corpus: Path, leniency: Leniency) -> dict[str, DataDir]:
+    """The sets that a corpus comes with. With none, it is all for training."""
+    if language := find_common_voice(corpus):
+        return read_common_voice(language, leniency)
+    return {name: read_source(part, leniency) for name, part in (find_sets(corpus) or {"train": corpus}).items()}
 
 
 def prepare_corpus(
@@ -98,7 +117,7 @@ def prepare_corpus(
     if "prepare" in recipe:
         sets: dict[str, DataDir] = recipe["prepare"](corpus, local)
         return sets
-    return {name: read_source(part, leniency) for name, part in find_sets(corpus).items()}
+    return read_corpus(corpus, leniency)
 
 
 def locate(corpus: Path, landmark: str) -> Path:

@@ -3,48 +3,57 @@
 import gzip
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lhotse import Recording, RecordingSet, SupervisionSegment, SupervisionSet
 from lhotse.utils import fastcopy
 
+from asr_fst.data.skipped import SKIPPED, Skipped, write_skipped
 from asr_fst.errors import InputError
 from asr_fst.jobs.edits import Table, carry_edits
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.textio import read_lines, read_transcripts, split_fields
 
 RECORDINGS, SUPERVISIONS = "recordings.jsonl.gz", "supervisions.jsonl.gz"
+Item = TypeVar("Item")
 
 
-def _check_types(item: Recording | SupervisionSegment) -> None:
+def _check_types(numbers: list[Any], names: list[Any]) -> None:
     """lhotse takes any JSON value for any field."""
-    if isinstance(item, Recording):
-        numbers, names = [item.sampling_rate, item.num_samples, item.duration], [s.source for s in item.sources]
-    else:
-        numbers, names = [item.start, item.duration], [item.recording_id, item.text or ""]
-    if not all(isinstance(n, int | float) for n in numbers) or not all(isinstance(n, str) for n in [item.id, *names]):
+    if not all(isinstance(n, int | float) for n in numbers) or not all(isinstance(n, str) for n in names):
         raise TypeError("a field has the wrong type")
+
+
+def parse_recording(values: dict[str, Any]) -> Recording:
+    r = Recording.from_dict(values)
+    _check_types([r.sampling_rate, r.num_samples, r.duration], [r.id, *(s.source for s in r.sources)])
+    return r
 
 
 def parse_supervision(values: dict[str, Any]) -> SupervisionSegment:
     """`custom` stays as it is written. lhotse guesses at the objects in it, and may write them back changed."""
     custom = values.pop("custom", None)
-    return fastcopy(SupervisionSegment.from_dict(values), custom=custom)
+    s = fastcopy(SupervisionSegment.from_dict(values), custom=custom)
+    _check_types([s.start, s.duration], [s.id, s.recording_id, s.text or ""])
+    return s
 
 
-def read_manifest(path: Path, parse: Callable[[dict[str, Any]], Any]) -> list[tuple[int, Any]]:
+def parse_line(
+    text: str, parse: Callable[[dict[str, Any]], Item], path: Path | None = None, line: int | None = None
+) -> Item:
+    try:
+        return parse(json.loads(text))
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError, AssertionError, RecursionError) as error:
+        raise InputError(f"this is not a line of such a lhotse manifest ({error})", path, line) from None
+
+
+def read_manifest(path: Path, parse: Callable[[dict[str, Any]], Item]) -> list[tuple[int, Item]]:
     """The items of a JSON-lines manifest, each with its line number."""
-    items = []
-    for number, line in read_lines(path):
-        try:
-            item = parse(json.loads(line))
-            _check_types(item)
-            items.append((number, item))
-        except (ValueError, TypeError, KeyError, AttributeError, AssertionError, RecursionError) as error:
-            raise InputError(f"this is not a line of such a lhotse manifest ({error})", path, number) from None
-    return items
+    return [(line, parse_line(text, parse, path, line)) for line, text in read_lines(path)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,7 @@ class DataDir:
 
     recordings: RecordingSet
     supervisions: SupervisionSet
+    skipped: tuple[Skipped, ...] = field(default=(), compare=False)  # what was left out when a corpus was read
 
     @classmethod
     def of(cls, recordings: Iterable[Recording], supervisions: Iterable[SupervisionSegment]) -> "DataDir":
@@ -71,7 +81,7 @@ class DataDir:
         supervisions = [s for _, s in read_manifest(folder / SUPERVISIONS, parse_supervision)]
         if odd := sorted(texts.keys() ^ {s.id for s in supervisions}):
             raise InputError(f"{odd[0]} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
-        recordings = (r for _, r in read_manifest(folder / RECORDINGS, Recording.from_dict))
+        recordings = (r for _, r in read_manifest(folder / RECORDINGS, parse_recording))
         return cls.of(recordings, supervisions)._with_texts(texts)
 
     def __len__(self) -> int:
@@ -113,6 +123,8 @@ class DataDir:
                 (new / name).write_bytes(gzip.compress(lines.encode(), 6, mtime=0))
             _write_table(new / "utt2spk", data.speakers)
             _write_table(new / "utt2dur", {s.id: s.duration for s in data.supervisions})
+            if self.skipped:
+                write_skipped(new / SKIPPED, self.skipped)
 
     def _with_texts(self, texts: dict[str, list[str]]) -> "DataDir":
         kept = (fastcopy(s, text=" ".join(texts[s.id])) for s in self.supervisions if s.id in texts)

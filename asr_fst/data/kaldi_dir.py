@@ -1,18 +1,17 @@
 """Reads a Kaldi data dir: wav.scp, text, and optionally segments, utt2spk and reco2file_and_channel."""
 
-import logging
 import re
 from pathlib import Path
 
-from asr_fst.data.builder import Builder, find_audio
+from asr_fst.data.audio_paths import existing_file, find_audio
+from asr_fst.data.builder import Builder
+from asr_fst.data.nist_names import NistName, channel_number
+from asr_fst.data.skipped import Cause, EntryError
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import some
 from asr_fst.textio import read_lines, split_fields
 
-log = logging.getLogger(__name__)
-
 Table = dict[str, tuple[int, str]]
-_SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
+_SIDES = ("A", "B", "1", "2")
 
 
 def read_table(path: Path) -> Table:
@@ -47,28 +46,31 @@ def _add_recordings(folder: Path, wanted: set[str], builder: Builder) -> Table:
             continue
         if is_command := value.endswith("|"):
             builder.allow_command(name, path, line)
-        with builder.at(path, line):
+        with builder.at_recording(path, line, name):
+            file = re.sub(r"""^(["'])(.*)\1$""", r"\2", value)
             if is_command:
                 builder.add_command(name, value[:-1])
             elif not value:
-                raise InputError(f"{name} has no audio file")
+                raise EntryError(Cause.MISSING_AUDIO, f"{name} has no audio file")
+            elif (in_ark := re.fullmatch(r"(.+):([0-9]{1,15})", file)) and not existing_file(file, roots):
+                builder.add_ark_entry(name, find_audio(in_ark[1], roots), int(in_ark[2]))
             else:
-                builder.add_file(name, find_audio(re.sub(r"""^(["'])(.*)\1$""", r"\2", value), roots))
+                builder.add_file(name, find_audio(file, roots))
     return entries
 
 
-def _channels(path: Path, builder: Builder) -> dict[str, int]:
-    """The channel of each recording that has several. Audio with one is its side already, picked by a command, say."""
-    channels = {}
+def _sides(path: Path, builder: Builder) -> dict[str, tuple[int | None, dict[str, str]]]:
+    """The channel of each recording, and its NIST name. Audio with one channel is its side already."""
+    sides = {}
     for name, (line, value) in read_table(path).items() if path.exists() else ():
-        if name in builder.recordings and builder.recordings[name].num_channels > 1:
-            recording = builder.recordings.pop(name)  # If its line is bad, it stays out.
-            with builder.at(path, line):
-                if len(fields := split_fields(value)) != 2 or fields[1].upper() not in _SIDES:
-                    raise InputError(f"expected a file and A, B, 1 or 2 after {name}, found {value[:80]!r}")
-                channels[name] = _SIDES[fields[1].upper()]
-                builder.add_recording(recording)
-    return channels
+        fields = split_fields(value)
+        has_several = name in builder.recordings and builder.recordings[name].num_channels > 1
+        with builder.at_recording(path, line, name):
+            if has_several and (len(fields) != 2 or fields[1].upper() not in _SIDES):
+                raise EntryError(Cause.CHANNEL, f"expected a file and A, B, 1 or 2 after {name}, found {value[:80]!r}")
+            if len(fields) == 2:
+                sides[name] = channel_number(fields[1]) if has_several else None, NistName(*fields).as_custom()
+    return sides
 
 
 def _complete_texts(folder: Path, index: Path, entries: Table, builder: Builder) -> dict[str, tuple[str, str]]:
@@ -77,15 +79,15 @@ def _complete_texts(folder: Path, index: Path, entries: Table, builder: Builder)
     speakers = read_table(folder / "utt2spk") if (folder / "utt2spk").exists() else None
     complete = {}
     for name, (line, text) in texts.items():
-        with builder.at(folder / "text", line):
+        with builder.at(folder / "text", line, name):
             if name not in entries:
-                raise InputError(f"{name} is not in {index.name}")
+                raise EntryError(Cause.MISSING_AUDIO, f"{name} is not in {index.name}")
             speaker = name if speakers is None else speakers.get(name, (0, ""))[1]
             if not speaker:
                 raise InputError(f"{name} has no speaker in utt2spk")
             complete[name] = text, speaker
-    if untranscribed := [name for name in entries if name not in texts]:
-        log.warning("%s has no line for %s; left out", folder / "text", some(untranscribed))
+    for name in (name for name in entries if name not in texts):
+        builder.leave_out(name, Cause.NO_TRANSCRIPT, f"{folder / 'text'} has no line for {name}")
     return complete
 
 
@@ -96,14 +98,15 @@ def read_kaldi_dir(folder: Path, builder: Builder) -> None:
     segments = {}
     for name in texts:
         line, value = entries[name]
-        with builder.at(index, line):
+        with builder.at(index, line, name):
             segments[name] = _segment(name, value) if index.name == "segments" else (name, 0.0, None, None)
     listed = _add_recordings(folder, {recording for recording, *_ in segments.values()}, builder)
-    channels = _channels(folder / "reco2file_and_channel", builder)
+    sides = _sides(folder / "reco2file_and_channel", builder)
     for name, (recording, start, end, channel) in segments.items():
-        channel = channels.get(recording) if channel is None else channel
-        with builder.at(index, entries[name][0]):
+        side, custom = sides.get(recording, (None, None))
+        with builder.at(index, entries[name][0], name):
             if recording not in listed:
-                raise InputError(f"{name} lies in {recording}, which is not in wav.scp")
-            if recording in builder.recordings:
-                builder.add_utterance(name, *texts[name], recording, start, end, channel)
+                raise EntryError(Cause.MISSING_AUDIO, f"{name} lies in {recording}, which is not in wav.scp")
+            builder.add_utterance(
+                name, *texts[name], recording, start, end, side if channel is None else channel, custom
+            )

@@ -19,6 +19,7 @@ from lhotse.serialization import open_best
 from lhotse.utils import compute_num_samples, fastcopy
 
 from asr_fst.errors import InputError
+from asr_fst.io.ark_audio import ArkEntry
 from asr_fst.io.audio import resampled, runs
 from asr_fst.io.audio_decoding import decode_file
 from asr_fst.io.channels import mixed
@@ -26,10 +27,13 @@ from asr_fst.io.channels import mixed
 
 @contextmanager
 def _opened(kind: str, source: str) -> Iterator[Any]:
-    """What a command prints, or a URL holds, is kept in a temporary file."""
+    """What a command prints, or a URL or an archive holds, is kept in a temporary file."""
+    entry = ArkEntry.of_command(source) if kind != "file" else None
     try:
         with open(source, "rb") if kind == "file" else tempfile.TemporaryFile() as file:
-            if kind == "command":
+            if entry:
+                entry.copy_to(file)
+            elif kind == "command":
                 done = subprocess.run(source, shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE)
                 if done.returncode:
                     message = done.stderr.decode(errors="replace").strip()[-200:]
@@ -39,7 +43,7 @@ def _opened(kind: str, source: str) -> Iterator[Any]:
                     shutil.copyfileobj(remote, file)
             yield file
     except OSError as error:
-        raise InputError(error.strerror or str(error), source) from None
+        raise InputError(error.strerror or str(error), entry.path if entry else source) from None
 
 
 def _measured(file: Any, source: str) -> tuple[int, int, int]:

@@ -1,63 +1,49 @@
 """Reads one set of utterances, in whichever form the user has it."""
 
-import logging
-import os
+import re
 from pathlib import Path
 
-from lhotse import Recording
-from lhotse.utils import fastcopy
-
-from asr_fst.data.builder import STRICT, Builder, Leniency, as_id, find_audio
-from asr_fst.data.datadir import DataDir, parse_supervision, read_manifest
-from asr_fst.data.kaldi_dir import read_kaldi_dir, read_table
-from asr_fst.data.table import read_table_file
+from asr_fst.data.builder import STRICT, Builder, Leniency, as_id
+from asr_fst.data.datadir import DataDir
+from asr_fst.data.json_lines import first_object, json_rows, names_audio
+from asr_fst.data.kaldi_dir import read_kaldi_dir
+from asr_fst.data.lhotse_manifests import is_cut, read_cuts, read_supervisions
+from asr_fst.data.rows import add_rows
+from asr_fst.data.skipped import Cause
+from asr_fst.data.stm import read_stm_files
+from asr_fst.data.table import is_table, table_rows
 from asr_fst.errors import InputError
 from asr_fst.io.audio_files import AUDIO_SUFFIXES, audio_files
 from asr_fst.lang.reserved import some
 from asr_fst.textio import read_text
 
-log = logging.getLogger(__name__)
+SET_NAMES = {"train": {"train", "training"}, "dev": {"dev", "valid", "validation", "val"}, "test": {"test", "eval"}}
 
 
-def manifests_in(folder: Path) -> list[Path]:
-    """The lhotse supervision manifests of a folder."""
-    return sorted(folder.glob("*supervisions*.jsonl*"))
+def sets_named(path: Path) -> set[str]:
+    """The sets that a file or folder is named after."""
+    return {name for name, words in SET_NAMES.items() if words & set(re.findall("[a-z]+", path.name.lower()))}
 
 
-def tables_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".csv", ".tsv"))
+def file_type(path: Path) -> str:
+    """Such as `csv`, also for TRAIN.CSV.gz."""
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def _read_recordings(path: Path, builder: Builder) -> None:
-    for line, recording in read_manifest(path, Recording.from_dict):
-        if any(source.type != "file" for source in recording.sources):
-            builder.allow_command(recording.id, path, line)
-        with builder.at(path, line):
-            for source in recording.sources:
-                if source.type == "file":
-                    source.source = os.path.realpath(find_audio(source.source, [Path(), *path.resolve().parents]))
-            builder.add_recording(recording)
+def _files(folder: Path, *types: str) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if file_type(path) in types and path.is_file())
 
 
-def _read_manifests(path: Path, builder: Builder) -> None:
-    """Reads supervisions and the recordings beside them. In a data dir, `text` has the last word."""
-    _read_recordings(path.with_name(path.name.replace("supervisions", "recordings")), builder)
-    edited = path.with_name("text")
-    texts = read_table(edited) if path.name.startswith("supervisions.") and edited.exists() else None
-    supervisions = read_manifest(path, parse_supervision)
-    for line, s in supervisions:
-        with builder.at(path, line):
-            text = s.text if texts is None else texts.get(s.id, (0, None))[1]
-            if text is None:
-                raise InputError(f"{s.id} has no transcript")
-            if s.recording_id not in builder.recordings:
-                raise InputError(f"{s.id} lies in {s.recording_id}, which is not among the recordings")
-            builder.add_supervision(fastcopy(s, id=as_id(s.id), text=text))
-    known = {s.id for _, s in supervisions}
-    for name, (line, _) in (texts or {}).items():
-        with builder.at(edited, line):
-            if name not in known:
-                raise InputError(f"{name} is not in {path.name}")
+def lists_in(folder: Path) -> list[Path]:
+    """The files of a folder that list utterances, all of one form. Tables and JSON may be about something else."""
+    if supervisions := sorted(folder.glob("*supervisions*.jsonl*")):
+        return supervisions
+    if any(map(is_table, tables := _files(folder, "csv", "tsv"))):
+        return tables
+    json_files = _files(folder, "json", "jsonl")
+    if manifests := {path for path in json_files if is_cut(first := first_object(path)) or names_audio(first)}:
+        return [path for path in json_files if path in manifests or (sets_named(path) and not first_object(path))]
+    return _files(folder, "stm") or _files(folder / "stm", "stm") or tables
 
 
 def _read_audio_folder(folder: Path, builder: Builder) -> None:
@@ -74,28 +60,38 @@ def _read_audio_folder(folder: Path, builder: Builder) -> None:
             untranscribed.append(name)
         elif transcript not in used:
             used.add(transcript)
-            text = read_text(transcript)
-            with builder.at(folder):
+            with builder.at(folder, name=name):
                 builder.add_file(name, path)
-                builder.add_utterance(name, text, "-".join(parts[:-1]))
-    if not builder.supervisions:
-        raise InputError("found no wav.scp, lhotse manifests, CSV or TSV file, or audio with text files beside", folder)
-    if untranscribed := sorted(set(untranscribed) - builder.supervisions.keys()):
-        log.warning("there is no .txt or .lab file beside %s; left out", some(untranscribed))
+                builder.add_utterance(name, read_text(transcript), "-".join(parts[:-1]))
+    if not used:
+        raise InputError("found no wav.scp, table, manifest or STM file, and no audio with text files beside", folder)
+    for name in sorted(set(untranscribed) - builder.supervisions.keys()):
+        builder.leave_out(name, Cause.NO_TRANSCRIPT, f"{folder}: there is no .txt or .lab file beside {name}")
+
+
+def _read_list(path: Path, builder: Builder) -> None:
+    first = first_object(path)
+    if is_cut(first):
+        read_cuts(path, builder)
+    elif ".jsonl" in path.suffixes and re.search("supervisions|recordings", path.name) and not names_audio(first):
+        read_supervisions(path.with_name(path.name.replace("recordings", "supervisions")), builder)
+    elif first or file_type(path) in ("json", "jsonl"):
+        add_rows(json_rows(path), path, builder)
+    else:
+        add_rows(table_rows(path), path, builder)
 
 
 def read_source(source: Path, leniency: Leniency = STRICT) -> DataDir:
-    """Reads a Kaldi data dir, lhotse manifests, a CSV or TSV file, or a folder of audio and text files."""
+    """Reads a Kaldi data dir, lhotse's or NeMo's manifests, a table, STM files, or a folder of audio and text files."""
     builder = Builder(leniency)
-    files = [source] if source.is_file() else manifests_in(source) or tables_in(source)
     if (source / "wav.scp").exists():
         read_kaldi_dir(source, builder)
+    elif not (files := [source] if source.is_file() else lists_in(source)):
+        _read_audio_folder(source, builder)
+    elif file_type(files[0]) == "stm":
+        read_stm_files(files, builder)
     elif len(files) > 1:
         raise InputError(f"name the one file to read, of {some([path.name for path in files])}", source)
-    elif not files:
-        _read_audio_folder(source, builder)
-    elif ".jsonl" in files[0].suffixes:
-        _read_manifests(files[0].with_name(files[0].name.replace("recordings", "supervisions")), builder)
     else:
-        read_table_file(files[0], builder)
+        _read_list(files[0], builder)
     return builder.finish(source)

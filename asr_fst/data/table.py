@@ -1,57 +1,96 @@
-"""Reads a CSV or TSV file of audio paths and transcripts."""
+"""Reads a CSV or TSV file of audio and transcripts."""
 
 import csv
 import io
-import os
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from difflib import SequenceMatcher
 from pathlib import Path
+from typing import NamedTuple
 
-from asr_fst.data.builder import Builder, as_id, find_audio
+from asr_fst.data.audio_paths import AudioNear
+from asr_fst.data.rows import Row, find_columns
 from asr_fst.errors import InputError
 from asr_fst.io.audio_files import AUDIO_SUFFIXES
 from asr_fst.textio import read_text
 
-# The names that a column may have, best first, in lower case and without separators.
-_NAMES = {
-    "audio": "audio path wav file filename filepath audiopath audiofile audiofilepath wavpath wavfile wavfilename",
-    "text": "text transcript transcription sentence words wrd",
-    "id": "id uttid utteranceid utt",
-    "speaker": "speaker speakerid spk spkid clientid",
-    "start": "start starttime begin",
-    "end": "end endtime stop",
-    "channel": "channel",
-}
-_CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 _DELIMITERS = "\t,;|"
-Columns = dict[str, int]
+_HEAD = 50  # lines in which the layout must show
 
 
-def _columns(cells: list[str]) -> Columns:
-    """The column of each role that a header names."""
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-    return {role: names.index(name) for role, known in _NAMES.items() for name in known.split()[::-1] if name in names}
+class _Layout(NamedTuple):
+    skipped: int  # lines before the data
+    delimiter: str
+    columns: dict[str, int]
+    width: int  # the cells that a row may have
+    keeps_quotes: bool = False  # Common Voice and LJSpeech quote no cell, so "Yes." is a sentence in quotation marks.
 
 
-def _layout(lines: list[str], path: Path) -> tuple[int, str, Columns, int]:
-    """Lines before the data, the delimiter, the columns, and how many cells a row may have."""
-    for index, line in enumerate(lines[:50]):
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _layout(lines: list[str], path: Path) -> _Layout:
+    """A header, or a first row with an audio file, decides. Otherwise the audio goes by bare names."""
+    head, named_by_id = lines[:_HEAD], None
+    for index, line in enumerate(head):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if {"audio", "text"} <= (columns := _columns(cells)).keys():
-                return index + 1, delimiter, columns, len(cells)
+            cells = _cells(line, delimiter)
+            if {"audio", "text"} <= (columns := find_columns(cells)).keys():
+                return _Layout(index + 1, delimiter, columns, len(cells), line.startswith("client_id\tpath\t"))
             if len(cells) == 2 and cells[0].strip().lower().endswith(AUDIO_SUFFIXES):
-                return index, delimiter, {"audio": 0, "text": 1}, 2
+                return _Layout(index, delimiter, {"audio": 0, "text": 1}, 2)
+            if {"id", "text"} <= columns.keys() and not named_by_id:
+                named_by_id = _Layout(index + 1, delimiter, columns | {"audio": columns["id"]}, len(cells))
+    if layout := named_by_id or _ljspeech_layout(head, path) or _two_bare_columns(head, path):
+        return layout
     raise InputError("found no header with columns named audio and text (others are optional)", path)
 
 
-def _rows(lines: list[str], skipped: int, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def _ljspeech_layout(head: list[str], path: Path) -> _Layout | None:
+    """Lines of `name|text`, or of `name|text|the same with its numbers spelled out`."""
+    rows = [[cell.strip() for cell in line.split("|")] for line in head]
+    if (first := next((index for index, row in enumerate(rows) if len(row) > 1), None)) is None:
+        return None
+    pairs = {(row[1], row[2]) for row in rows if len(row) > 2 and row[2]}
+    uses = Counter(written for written, _ in pairs)
+    alike = sum(
+        SequenceMatcher(None, written[:150].lower(), spoken[:150].lower()).ratio() > 0.5
+        or (uses[written] == 1 and bool(re.search(r"\d", written)) and len(spoken) > len(written))
+        for written, spoken in pairs
+    )
+    if 2 * alike < len(pairs):
+        message = "the third column is no other spelling of the second, as in LJSpeech; name them in a header"
+        raise InputError(f"{message}, such as audio|speaker|text", path, first + 1)
+    return _Layout(first, "|", {"audio": 0, "text": 1, "spoken": 2}, 3, keeps_quotes=True)
+
+
+def _two_bare_columns(head: list[str], path: Path) -> _Layout | None:
+    index, line = next(((index, line) for index, line in enumerate(head) if line.strip()), (0, ""))
+    for delimiter in _DELIMITERS:
+        if len(cells := _cells(line, delimiter)) == 2:
+            with suppress(InputError):
+                AudioNear(path.parent).find(cells[0].strip())
+                return _Layout(index, delimiter, {"audio": 0, "text": 1}, 2)
+    return None
+
+
+def _unquoted(cell: str, keeps_quotes: bool) -> str:
+    if re.fullmatch(r'"([^"]|"")*"', cell) and ('""' in cell or not keeps_quotes):
+        return cell[1:-1].replace('""', '"')
+    return cell
+
+
+def _split(lines: list[str], layout: _Layout, path: Path) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row, with the number of its first line."""
+    skipped, delimiter = layout.skipped, layout.delimiter
     if delimiter in "\t|":
         # In such files a quotation mark is mostly just text, and need not be closed.
         for number, line in enumerate(lines[skipped:], skipped + 1):
-            cells = [cell.strip() for cell in line.split(delimiter)]
-            yield number, [c[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', c) else c for c in cells]
+            keeps_quotes = layout.keeps_quotes and not line.startswith('"')
+            yield number, [_unquoted(cell.strip(), keeps_quotes) for cell in line.split(delimiter)]
         return
     text = re.sub(rf'" +(?={delimiter}|$)', '"', "\n".join(lines[skipped:]), flags=re.MULTILINE)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -64,51 +103,25 @@ def _rows(lines: list[str], skipped: int, delimiter: str, path: Path) -> Iterato
         raise InputError(f"the quotation marks of this row do not match ({error})", path, number) from None
 
 
-def _seconds(cell: str) -> float | None:
-    try:
-        return float(cell.replace(",", ".")) if cell else None
-    except ValueError:
-        raise InputError(f"expected a time in seconds, found {cell[:40]!r}") from None
+def is_table(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(_layout(read_text(path).split("\n", _HEAD), path))
+    return False
 
 
-def _channel(cell: str) -> int | None:
-    if number := re.fullmatch(r"(\d{1,4})(\.0)?", cell):  # A column with empty cells is often saved as decimals.
-        return int(number[1])
-    if cell and cell.lower() not in _CHANNELS:
-        raise InputError(f"expected a channel (a number from 0, A, B, left or right), found {cell[:40]!r}")
-    return _CHANNELS.get(cell.lower())
-
-
-def _add_row(row: dict[str, str], folder: Path, builder: Builder) -> None:
-    if not row["audio"]:
-        raise InputError("the row names no audio file")
-    name = row["audio"].replace("\\", "/")
-    recording = as_id(os.path.splitext(name)[0].replace("/", "-")).lstrip(".-") or "_"
-    builder.add_file(recording, find_audio(name, [folder, folder / "clips", Path()]))
-    start, end = _seconds(row.get("start", "")), _seconds(row.get("end", ""))
-    if start is None and end is not None:
-        raise InputError("the row has an end time but no start")
-    start, channel = start or 0.0, _channel(row.get("channel", ""))
-    utterance = recording
-    if channel is not None and builder.recordings[recording].num_channels > 1:
-        utterance += f"-ch{channel}"
-    if "start" in row:
-        utterance += f"-{start * 1000:08.0f}"
-    utterance = as_id(row.get("id", "")) or utterance
-    builder.add_utterance(utterance, row["text"], row.get("speaker"), recording, start, end, channel)
-
-
-def read_table_file(path: Path, builder: Builder) -> None:
-    """Without a header there are two columns, audio and text. Paths start from the file's folder."""
+def table_rows(path: Path) -> Iterator[Row]:
+    """Without a header there are two columns, audio and text, or LJSpeech's three."""
     lines = read_text(path).split("\n")
-    skipped, delimiter, columns, width = _layout(lines, path)
-    for number, cells in _rows(lines, skipped, delimiter, path):
-        if not any(cells) or _columns(cells) == columns:
+    layout = _layout(lines, path)
+    columns, width = layout.columns, layout.width
+    for number, cells in _split(lines, layout, path):
+        row = {role: cells[index] if index < len(cells) else "" for role, index in columns.items()}
+        if not any(cells) or len(find_columns([row["audio"], row["text"]])) == 2:  # Joined files repeat the header.
             continue
-        with builder.at(path, number):
-            if any(cells[width:]):
-                raise InputError(f"{len(cells)} cells, not {width}; put text that holds {delimiter!r} in double quotes")
-            if len(cells) <= max(columns["audio"], columns["text"]):
-                raise InputError(f"{len(cells)} cells, not {width}")
-            cells += [""] * (width - len(cells))
-            _add_row({role: cells[index] for role, index in columns.items()}, path.parent, builder)
+        fault = ""
+        if any(cells[width:]):
+            fault = f"{len(cells)} cells, not {width}; put text that holds {layout.delimiter!r} in double quotes"
+        elif len(cells) <= max(columns["audio"], columns["text"]):
+            fault = f"{len(cells)} cells, not {width}"
+        row["text"] = row.pop("spoken", "") or row["text"]
+        yield Row(number, row, fault)
