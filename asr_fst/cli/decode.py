@@ -47,7 +47,8 @@ def command(
 
     GRAPH is a graph dir, a .wfst blob, or icefall's HLG.pt or HLG.fst. EMISSIONS is an .npz file with a
     frames x columns array of log-probabilities for each utterance, a folder of such files, or a Kaldi ark or
-    scp file. OUT gets `text`, `ctm` and, with --lattices, `lattices.zip` and confidences in the CTM.
+    scp file. OUT gets `text`, `ctm` and, with --lattices, `lattices.zip` and confidences in the CTM, whose
+    times count from the start of each utterance; export-ctm gives them by recording.
     """
     from asr_fst.jobs.outputs import refuse_overwriting
     from asr_fst.jobs.shards import select_shard

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lhotse import Recording, SupervisionSegment
-from lhotse.utils import fastcopy
+from lhotse.utils import fastcopy, to_list
 
 from asr_fst.data.audio_paths import find_audio
 from asr_fst.data.builder import Builder, as_id
@@ -77,9 +77,12 @@ def _parse_cut(values: dict[str, Any]) -> list[_Cut]:
     if not values.get("recording"):
         raise EntryError(Cause.MISSING_AUDIO, f"{name} has no recording, and features cannot stand in for it")
     recording = parse_recording(values["recording"])
-    place = {"recording_id": recording.id, "channel": values["channel"]}
-    supervisions = (parse_supervision(given | place) for given in values.get("supervisions", []))
-    return [_Cut(name, recording, [s.with_offset(values["start"]) for s in supervisions])]
+    supervisions = []
+    for given in values.get("supervisions", []):
+        s = parse_supervision(given | {"recording_id": recording.id}).with_offset(values["start"])
+        is_in_cut = set(to_list(s.channel)) <= set(to_list(values["channel"]))
+        supervisions.append(s if is_in_cut else fastcopy(s, channel=values["channel"]))
+    return [_Cut(name, recording, supervisions)]
 
 
 def read_cuts(path: Path, builder: Builder) -> None:
