@@ -8,6 +8,7 @@ from asr_fst.data.builder import Builder, Leniency
 from asr_fst.data.datadir import DataDir
 from asr_fst.data.rows import Row, add_rows
 from asr_fst.data.skipped import Cause
+from asr_fst.data.sources import sets_named
 from asr_fst.data.table import table_rows
 from asr_fst.errors import InputError
 from asr_fst.lang.reserved import some
@@ -17,8 +18,9 @@ log = logging.getLogger(__name__)
 
 def find_common_voice(corpus: Path) -> Path | None:
     """The language's folder. An archive holds it as cv-corpus-VERSION/LANGUAGE."""
-    for above in ("", "*/", "cv-corpus*/*/"):
-        found = sorted(path.parent for path in corpus.glob(f"{above}validated.tsv"))
+    has_own_lists = (corpus / "wav.scp").exists() or any("train" in sets_named(path) for path in corpus.glob("*"))
+    for above in ("",) if has_own_lists else ("", "*/", "cv-corpus*/*/"):
+        found = sorted(path.parent for path in corpus.glob(f"{above}validated.tsv") if path.with_name("clips").is_dir())
         if len(found) > 1:
             names = [str(path.relative_to(corpus)) for path in found]
             raise InputError(f"name the folder of one language of Common Voice, of {some(names)}", corpus)

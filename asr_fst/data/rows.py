@@ -12,6 +12,7 @@ from lhotse import Recording
 from asr_fst.data.audio_paths import AudioNear
 from asr_fst.data.builder import Builder, as_id
 from asr_fst.data.skipped import Cause, EntryError
+from asr_fst.jobs.progress import progress
 from asr_fst.lang.reserved import some
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,8 @@ def _span(cells: dict[str, str], audio: Recording) -> tuple[float, float | None]
     if start is not None:
         return start, start + duration
     lengths = (duration, duration / 1000, duration / audio.sampling_rate)
-    is_whole = not duration or any(abs(length - audio.duration) <= _ROUNDING for length in lengths)
+    is_whole = not duration or (cells.get("duration", "").isdigit() and abs(duration - audio.duration) < 1)
+    is_whole |= any(abs(length - audio.duration) <= _ROUNDING for length in lengths)
     return 0.0, None if is_whole else duration
 
 
@@ -119,7 +121,7 @@ def add_rows(rows: Iterable[Row], path: Path, builder: Builder) -> None:
     """`path` is the file that the rows are from."""
     near, cut, shared = AudioNear(path.parent), [], []
     texts: dict[tuple[str, str], str] = {}  # of the rows with no start, by recording and channel
-    for line, cells, fault in rows:
+    for line, cells, fault in progress(list(rows), f"reading {path.name}"):
         with builder.at(path, line, cells.get("id") or cells.get("audio")):
             if fault:
                 raise EntryError(Cause.MALFORMED, fault)

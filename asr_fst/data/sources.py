@@ -34,13 +34,18 @@ def _files(folder: Path, *types: str) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if file_type(path) in types and path.is_file())
 
 
+def _is_note(path: Path) -> bool:
+    return path.with_suffix(".txt").exists() or path.with_suffix(".lab").exists()
+
+
 def lists_in(folder: Path) -> list[Path]:
     """The files of a folder that list utterances, all of one form. Tables and JSON may be about something else."""
     if supervisions := sorted(folder.glob("*supervisions*.jsonl*")):
         return supervisions
     if any(map(is_table, tables := _files(folder, "csv", "tsv"))):
         return tables
-    json_files = _files(folder, "json", "jsonl")
+    # Beside talk.wav and talk.txt, talk.json is only a note on them.
+    json_files = [path for path in _files(folder, "json", "jsonl") if sets_named(path) or not _is_note(path)]
     if manifests := {path for path in json_files if is_cut(first := first_object(path)) or names_audio(first)}:
         return [path for path in json_files if path in manifests or (sets_named(path) and not first_object(path))]
     return _files(folder, "stm") or _files(folder / "stm", "stm") or tables
@@ -64,7 +69,9 @@ def _read_audio_folder(folder: Path, builder: Builder) -> None:
                 builder.add_file(name, path)
                 builder.add_utterance(name, read_text(transcript), "-".join(parts[:-1]))
     if not used:
-        raise InputError("found no wav.scp, table, manifest or STM file, and no audio with text files beside", folder)
+        message = "found no wav.scp, table, manifest or STM file, and no audio with text files beside"
+        others = [path.name for path in _files(folder, "json", "jsonl", "txt")]
+        raise InputError(message + f"; if the list is among {some(others)}, name that file" * bool(others), folder)
     for name in sorted(set(untranscribed) - builder.supervisions.keys()):
         builder.leave_out(name, Cause.NO_TRANSCRIPT, f"{folder}: there is no .txt or .lab file beside {name}")
 

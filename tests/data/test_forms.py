@@ -88,6 +88,13 @@ def test_columns_of_times(cli, header, cells, span):
     assert spans() == [(*span, "x")]
 
 
+def test_a_length_in_whole_seconds_cuts_nothing(cli):
+    write("b.wav", encoded(SOUND[: int(3.4 * RATE), 0]))
+    write("t.csv", "audio,duration,text\nb.wav,3,x\n")
+    cli("prepare-data", "t.csv", "out")
+    assert spans() == [(0, 3.4, "x")]
+
+
 def test_times_that_cannot_be_right(cli):
     write("t.csv", "audio,duration,text\na.wav,9,x\n")
     assert "line 2: a, 0.00 to 9.00, is outside" in cli("prepare-data", "t.csv", "out", fails=True)
@@ -280,6 +287,18 @@ def test_small_languages_of_common_voice(cli):
     assert "of cy, eu" in cli("prepare-corpus", "d", "--corpus", "c", fails=True)
 
 
+def test_other_files_do_not_displace_a_corpus(cli):
+    for name in "abc":
+        write(f"c/{name}.wav", encoded(SOUND))
+        write(f"c/{name}.txt", name)
+        write(f"c/{name}.json", json.dumps({"file": f"{name}.wav"}))
+    cli("prepare-corpus", "d", "--corpus", "c")
+    assert sorted(sets()) == ["a", "b", "c"]
+    common_voice("e/de", validated="a0 b1 c2 d3")
+    write("e/train.csv", "".join(f"de/clips/{clip}.mp3,x\n" for clip in ("a0", "b1", "c2")))
+    assert cli("prepare-corpus", "d", "--corpus", "e").count("1 utterances") == 3
+
+
 def test_audio_in_an_archive(cli, monkeypatch):
     wav, flac = encoded(SOUND[:RATE]), encoded(SOUND[RATE:, 0], "FLAC")
     write("it's.ark", b"u " + wav + b"v AUDIO\2" + len(flac).to_bytes(2, "little") + flac + b"w \0BFM ")
@@ -313,7 +332,7 @@ def test_what_is_left_out_is_summed_up_and_listed(cli):
     write("bad.wav", "no audio")
     write("k/wav.scp", "a a.wav\ngone gone.wav\nbad bad.wav\n")
     places = {f"g{i:02}": "gone 0 1" for i in range(40)} | {"b": "bad 0 1", "late": "a 7 8", "odd": "a x"}
-    good = {name: "a 0 1" for name in "uvw"}
+    good = dict.fromkeys("uvw", "a 0 1")
     write("k/segments", "".join(f"{name} {place}\n" for name, place in (places | good | {"mute": "a 0 1"}).items()))
     write("k/text", "".join(f"{name} x\n" for name in places | good))
     output = cli("prepare-corpus", "d", "--corpus", "k", "--skip-bad")
