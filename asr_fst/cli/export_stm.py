@@ -16,9 +16,9 @@ def command(data: Path, out: Path, lang: Path | None) -> None:
     from asr_fst.data.by_recording import stm_of
     from asr_fst.data.datadir import DataDir
     from asr_fst.jobs.outputs import Kind, whole_file
-    from asr_fst.lang.normalize import read_references
+    from asr_fst.lang.normalize import lang_beside, read_references
 
     with whole_file(out, Kind("an STM file")) as path:
-        utterances, words = DataDir.load(data), read_references(data / "text", lang)
+        utterances, words = DataDir.load(data), read_references(data / "text", lang or lang_beside(data))
         path.write_text("".join(stm_of(utterances, words)), encoding="utf-8")
     click.echo(f"{out}: {utterances.describe()}")

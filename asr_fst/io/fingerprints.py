@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from asr_fst.io.ark_audio import ArkEntry
 from asr_fst.io.audio_files import AUDIO_SUFFIXES
 from asr_fst.io.records import read_record, write_record
 from asr_fst.jobs.receipts import file_digest
@@ -37,6 +38,12 @@ def _files(folder: Path, ignored: set[str]) -> Iterator[Path]:
         yield from (Path(parent, n) for n in sorted(names) if n[0] != "." and os.path.join(real, n) not in ignored)
 
 
+def _file_of(source: dict[str, str]) -> str | None:
+    if entry := ArkEntry.of_command(source["source"]):
+        return entry.path
+    return source["source"] if source["type"] == "file" else None
+
+
 def audio_fingerprint(data_dir: Path) -> str:
     """The sizes and times of a data dir's audio files, and all about its utterances but their transcripts."""
     if not (data_dir / "recordings.jsonl.gz").exists():
@@ -46,7 +53,7 @@ def audio_fingerprint(data_dir: Path) -> str:
         gzip.open(data_dir / "supervisions.jsonl.gz") as lines,
     ):
         sources = (source for line in recordings for source in json.loads(line)["sources"])
-        stamps = [_stamp(source["source"]) for source in sources if source["type"] == "file"]
+        stamps = [_stamp(path) for path in map(_file_of, sources) if path]
         return digest([stamps, [digest(json.loads(line) | {"text": None}) for line in lines]])
 
 

@@ -24,7 +24,7 @@ class RecipeSettings:
     """A setting with a `section` starts that part of config.sh. An empty value, or None, leaves the choice open."""
 
     corpus: str = _file(
-        "a Kaldi data dir, lhotse manifests, a CSV or TSV file, or a folder of audio and text files",
+        "a table, manifests, STM, a Kaldi data dir, Common Voice, or a folder of audio and text files",
         section="Stages 0 and 1: data and features",
     )
     corpus_url: str = setting("", "a tar archive to download when no corpus is named")

@@ -4,7 +4,7 @@
 # for a file that prepare.py took from the corpus.
 
 ## Stages 0 and 1: data and features
-corpus=               # a Kaldi data dir, lhotse manifests, a CSV or TSV file, or a folder of audio and text files
+corpus=               # a table, manifests, STM, a Kaldi data dir, Common Voice, or a folder of audio and text files
 corpus_url=           # a tar archive to download when no corpus is named
 held_out=0.1          # the share of the training speech that a missing dev or test set gets
 max_utterances=       # keep at most this many of each dev and test set
