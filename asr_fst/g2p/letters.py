@@ -47,7 +47,7 @@ class Script(NamedTuple):
     def letters(self, word: str) -> str:
         """One form for all the ways to write a word. A Korean syllable becomes the letters that it is made of."""
         if not word.isascii():
-            word = unicodedata.normalize("NFKC", word).replace("\u2019", "'")
+            word = unicodedata.normalize("NFC", word).replace("\u2019", "'")
             word = _HANGUL.sub(lambda syllables: unicodedata.normalize("NFD", syllables[0]), word)
         if self.cased:
             return word
