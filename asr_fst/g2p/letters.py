@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from asr_fst.lang.language import has_dotless_i, lower
 from asr_fst.lang.lexicon import Entry
 from asr_fst.lang.reserved import is_ordinary
 from asr_fst.lang.spelling import is_bracketed
@@ -40,7 +41,7 @@ class Script(NamedTuple):
 
         return cls(
             cased=share(lambda word: word != word.upper() and word[1:] != word[1:].lower()) > 0.25,
-            turkish=share(lambda word: "ı" in word or "İ" in unicodedata.normalize("NFC", word)) > 0.02,
+            turkish=has_dotless_i(dict.fromkeys(sample, 1)),
             digits=share(lambda word: _DIGIT.search(word) and not word.isdecimal()) > 0.2,
         )
 
@@ -51,7 +52,7 @@ class Script(NamedTuple):
             word = _HANGUL.sub(lambda syllables: unicodedata.normalize("NFD", syllables[0]), word)
         if self.cased:
             return word
-        return (word.replace("I", "ı") if self.turkish else word).replace("İ", "i").lower()
+        return lower(word, self.turkish)
 
     def can_sound_out(self, letters: str) -> bool:
         """Whether a word has letters, and no number."""

@@ -41,15 +41,16 @@ class Pronouncer:
         self.alphabet = set(self.letters)
 
     @classmethod
-    def of(cls, lexicon: Path, tokens: SymbolTable | None = None) -> "Pronouncer":
+    def of(cls, lexicon: Path | Sequence[Entry], tokens: SymbolTable | None = None) -> "Pronouncer":
         """Learns from a lexicon once; later the model is memory-mapped from the cache. `tokens` help to read it."""
 
-        def read() -> list[Entry]:
-            return read_lexicon(lexicon, tokens.ids if tokens else None)
+        def entries() -> Sequence[Entry]:
+            return read_lexicon(lexicon, tokens.ids if tokens else None) if isinstance(lexicon, Path) else lexicon
 
-        piped = None if lexicon.is_file() else read()
-        path = cache_dir() / "g2p" / cache_key([VERSION, piped or lexicon, tokens and tokens.symbols])
-        return cached(path, cls._load, lambda: _save(_arrays_of(piped or read()), path))
+        if isinstance(lexicon, Path) and not lexicon.is_file():  # A pipe can be read only once.
+            lexicon = entries()
+        path = cache_dir() / "g2p" / cache_key([VERSION, lexicon, tokens and tokens.symbols])
+        return cached(path, cls._load, lambda: _save(_arrays_of(entries()), path))
 
     @classmethod
     def _load(cls, path: Path) -> "Pronouncer":
