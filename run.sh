@@ -24,7 +24,7 @@ stage_1() { # features
 stage_2() { # lang
   options=(--language="$language" --clean-text="$clean_text" --model="$tokens_from" "${lang_options[@]}")
   if [ -n "$lexicon" ]; then
-    step lang local/prepare_lang.py "$lang" --lexicon="$lexicon" "${options[@]}"
+    step lang local/prepare_lang.py "$lang" --lexicon="$lexicon" "${to_guess[@]}" "${options[@]}"
   else
     step lang local/prepare_lang.py "$lang" --transcripts="$transcripts" --text="$lm_text" --text="$vocabulary" \
       --unit="$unit" --vocab-size="$vocab_size" --lm="${lm:-$big_lm}" "${options[@]}"

@@ -21,7 +21,7 @@ _GROUPS = {
     "Everyday": "transcribe new-recipe score info",
     "Data": "prepare-data prepare-corpus validate-data-dir fix-data-dir "
     "subset-data-dir split-data-dir combine-data-dirs",
-    "Lexicon, LM and graph": "prepare-lang validate-lang train-lm perplexity arpa-to-fst compile-hlg",
+    "Lexicon, LM and graph": "prepare-lang validate-lang g2p train-lm perplexity arpa-to-fst compile-hlg",
     "Acoustic model": "compute-fbank check-data train align compute-emissions",
     "Decoding and lattices": "decode rescore tune-weights nbest oracle prune-lattices merge-decodes report",
     "Export": "export-blob export-onnx export-fst export-lattices export-ctm export-stm",

@@ -41,7 +41,7 @@ def search_options(command: Callable[..., None]) -> Callable[..., None]:
 def hotword_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the arguments `hotwords`, `hotword_boost` and `hotword_lexicon`."""
     options = (
-        click.option("--hotword-lexicon", type=INPUT, help="Pronunciations of new hotwords, if the units are phones."),
+        click.option("--hotword-lexicon", type=INPUT, help="Pronunciations of new hotwords, in place of guesses."),
         click.option("--hotword-boost", default=BOOST, help="Cost taken off for each word of a hotword."),
         click.option(
             "--hotwords", type=INPUT, help="Words or phrases to favour, one a line, each with an optional :BOOST."

@@ -13,8 +13,10 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("folder", metavar="LANG", type=OUTPUT)
 @click.option("--lexicon", type=FILE, help="Lines of `word [probability] token ...`.")
 @click.option("--case", type=click.Choice(["upper", "lower"]), help="Turn the words of --lexicon to this case.")
-@click.option("--text", "texts", type=FILE, multiple=True, help="A plain text or word list, whose words are spelled.")
+@click.option("--text", "texts", type=FILE, multiple=True, help="A plain text or word list, whose words are added.")
 @click.option("--transcripts", type=FILE, multiple=True, help="Like --text, with an utterance id first on each line.")
+@click.option("--lm-text", type=FILE, help="Like --text, but --lexicon gains only the commonest of its new words.")
+@click.option("--exclude", type=FILE, multiple=True, help="A Kaldi text file to take out of --lm-text for --lexicon.")
 @click.option("--language", metavar="CODE", help="ISO 639, such as en or tr: for spelling numbers, and letter case.")
 @click.option("--clean-text", type=bool, default=True, help="With false, all text is taken exactly as it is written.")
 @click.option("--lm", "lms", type=FILE, multiple=True, help="An ARPA model, whose words and case cleaning keeps to.")
@@ -31,6 +33,8 @@ def command(
     case: str | None,
     texts: tuple[Path, ...],
     transcripts: tuple[Path, ...],
+    lm_text: Path | None,
+    exclude: tuple[Path, ...],
     language: str | None,
     clean_text: bool,
     lms: tuple[Path, ...],
@@ -42,23 +46,30 @@ def command(
     silence: str | None,
     sil_prob: float | None,
 ) -> None:
-    """Make a lang dir from a lexicon, or from the words of texts.
+    """Make a lang dir from a lexicon, from the words of texts, or from both.
 
     LANG gets tokens.txt, words.txt, lexicon.txt, L.pt and L_disambig.pt. Texts may be ordinary prose: LANG keeps
     the rules that clean them, for every command that is given it. With --model, LANG/text.txt has them in the model's
-    alphabet, ready for train-lm.
+    alphabet, ready for train-lm. Words that --lexicon lacks are guessed as by g2p, and listed in LANG/guessed.txt.
     """
+    from asr_fst.g2p.missing import GUESSED_FILE, guess_entries, missing_words
     from asr_fst.jobs.outputs import refuse_overwriting, whole_dir
+    from asr_fst.lang.cleaning import Cleaner
     from asr_fst.lang.lang import SETTINGS, read_tokens
     from asr_fst.lang.language import language_tag
+    from asr_fst.lang.lexicon import write_lexicon
     from asr_fst.lang.normalize import ALPHABET_FILE, cleaner_for_model, write_sentences
     from asr_fst.lang.prepare import LangBuilder
     from asr_fst.lang.style import choose_rules
     from asr_fst.lang.vocabulary import count_clean_words, count_fields, count_words, read_texts
     from asr_fst.lm.arpa import arpa_words
 
-    if bool(lexicon) == bool(texts or transcripts):
-        raise click.UsageError("give either --lexicon, or --text or --transcripts")
+    if lm_text and not lexicon:
+        texts, lm_text = (lm_text, *texts), None
+    if not (lexicon or texts or transcripts):
+        raise click.UsageError("give --lexicon, --text or --transcripts")
+    if exclude and not lm_text:
+        raise click.UsageError("--exclude needs --lexicon and --lm-text")
     if case and not lexicon:
         raise click.UsageError("--case needs --lexicon")
     if tokens and model:
@@ -66,7 +77,7 @@ def command(
     language = language_tag(language or "")
     rewritten = {(folder / name).resolve() for name in ("lexicon.txt", "tokens.txt")}
     inputs = [path for path in (lexicon, tokens, *texts, *transcripts) if path and path.resolve() not in rewritten]
-    refuse_overwriting(folder, *inputs, *lms)
+    refuse_overwriting(folder, *inputs, *lms, *exclude, *filter(None, [lm_text]))
     table = read_tokens(tokens) if tokens else None
     with whole_dir(folder, SETTINGS) as partial:
         if model:
@@ -76,6 +87,11 @@ def command(
         if lexicon:
             builder = LangBuilder.from_lexicon(lexicon, table, case)
             rules = choose_rules([], language, [entry.word for entry in builder.entries], table, bool(model))
+            known = Cleaner(rules, {entry.word for entry in builder.entries}) if clean_text else None
+            missing = missing_words(builder.entries, known, texts, transcripts, lm_text, exclude)
+            if guessed := guess_entries(missing, builder):
+                write_lexicon(guessed, partial / GUESSED_FILE)
+                builder = builder.with_entries(guessed)
         else:
             if model and table:
                 rules = (cleaner := cleaner_for_model(table, texts, transcripts, language)).rules

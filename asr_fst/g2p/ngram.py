@@ -5,7 +5,7 @@ import numpy as np
 from asr_fst.fst.core import Fst
 from asr_fst.g2p.align import Sequences
 from asr_fst.lm.counts import count_ngrams
-from asr_fst.lm.kneser_ney import _estimate
+from asr_fst.lm.kneser_ney import estimate
 from asr_fst.lm.ngrams import NgramModel, make_keys
 from asr_fst.lm.scan import BOS_ID, EOS_ID
 
@@ -20,7 +20,7 @@ def graphone_ngram(entries: Sequences, order: int, backward: bool = False) -> Ng
     text[text < 0] = entries.ids + FIRST_LABEL
     names = list(map(str, range(text.max() + 1)))
     counts = list(count_ngrams(text[::-1].copy() if backward else text, len(names), order))
-    return _estimate(names, counts, [0] * order, np.ones(len(names), bool))
+    return estimate(names, counts, [0] * order, np.ones(len(names), bool), quiet=True)
 
 
 def acceptor(model: NgramModel) -> Fst:

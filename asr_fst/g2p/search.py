@@ -9,7 +9,7 @@ from asr_fst.fst.core import Arrays
 from asr_fst.g2p.align import Sequences
 from asr_fst.jit import hot_kernel, i64, inline, u64
 from asr_fst.lm.ngrams import MAX_ORDER
-from asr_fst.lm.scorer import score_end, score_word
+from asr_fst.lm.scorer import first_arc, score_end, score_word
 
 _WIDTH = 24  # the most paths that are kept after a letter, for one guess
 _BEAM = 9.0
@@ -69,7 +69,7 @@ def _advance(
             if so_far >= bound:
                 break
             first, end = i64(offsets[state]), i64(offsets[state + 1])
-            for index in range(_first_arc(arcs, first, end, low_label), end):
+            for index in range(first_arc(arcs, first, end, low_label), end):
                 arc = arcs[u64(index)]
                 label = u64(arc.ilabel)
                 if arc.ilabel >= high_label:
@@ -89,18 +89,6 @@ def _advance(
     while size and out[size - 1].cost > out[0].cost + beam:
         size -= 1
     return size
-
-
-@inline
-def _first_arc(arcs: np.ndarray, low: int, high: int, label: int) -> int:
-    """The first of these arcs whose label is no lower, or `high`."""
-    while low < high:
-        middle = (low + high) >> 1
-        if arcs[u64(middle)].ilabel < label:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @hot_kernel

@@ -4,13 +4,15 @@ The phrases become a small LG of their own, which hangs from the state where the
 Each leads back to the LM state that its words lead to, so the words after it keep their context.
 """
 
+import logging
 import math
 import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,13 +26,17 @@ from asr_fst.graph.views import ArrayView, expand, final_cost, sorted_view
 from asr_fst.jit import f32, implements
 from asr_fst.lang.cleaning import Cleaner
 from asr_fst.lang.lang import Lang, Pronunciations
-from asr_fst.lang.lexicon import read_lexicon
-from asr_fst.lang.reserved import NOT_WORDS
+from asr_fst.lang.lexicon import Entry, read_lexicon
+from asr_fst.lang.reserved import NOT_WORDS, some
 from asr_fst.lm.scorer import score_word, unigram_state
 from asr_fst.textio import read_lines, split_fields
 
+if TYPE_CHECKING:
+    from asr_fst.g2p.pronouncer import Pronouncer
+
 MAX_BOOST = 1000.0
 NEW_WORD_COST = 12.0  # the LM cost of a word that the LM lacks: that of a rare word
+_GUESSES = 3  # pronunciations for a word that the lexicon lacks; names are often not said the likeliest way
 _BOOSTED = re.compile(r"(.*(?:[ \t](?=:)|[^0-9](?=:[0-9.,]+$))):([^:]*)")
 
 
@@ -80,8 +86,9 @@ def _final_patched(view: PatchedView, state: int) -> float:
 class _Vocabulary:
     """Finds the id and the pronunciations of a word, and gives new words ids."""
 
-    def __init__(self, lang: Lang, lexicon: str | Path | None) -> None:
-        self.lang, self.new = lang, dict[str, int]()
+    def __init__(self, lang: Lang, lang_dir: Path, lexicon: str | Path | None) -> None:
+        self.lang, self.lang_dir, self.new = lang, lang_dir, dict[str, int]()
+        self.guessed: dict[str, list[Entry]] = {}
         self.given: dict[str, list[tuple[list[int], float]]] = {}
         for entry in read_lexicon(lexicon, lang.tokens) if lexicon else ():
             if bad := [token for token in entry.tokens if not 0 < lang.tokens.ids.get(token, 0) < lang.num_tokens]:
@@ -99,10 +106,27 @@ class _Vocabulary:
         found = lang.pronunciations(word) + self.given.get(text, [])
         if not found and (spelled := lang.spell(text)):
             found = [(spelled, 0.0)]
+        cause = "cannot be spelled with the graph's tokens"
+        if not found and lang.unit == "phone":
+            entries = self.guessed[text] = self._pronouncer.pronounce([text], _GUESSES)[text]
+            found = [([lang.tokens.ids[token] for token in e.tokens], -math.log(e.probability)) for e in entries]
+            cause = f"is not in the lexicon, and cannot be guessed as it is {self._pronouncer.fault(text)}"
         if not found or text in NOT_WORDS:
-            cause = "is not in the lexicon" if lang.unit == "phone" else "cannot be spelled with the graph's tokens"
             raise InputError(f"{text} {cause}; pronounce it in --hotword-lexicon", hotword.path, hotword.line)
         return word or self.new.setdefault(text, len(lang.words) + len(self.new)), found
+
+    @cached_property
+    def _pronouncer(self) -> "Pronouncer":
+        from asr_fst.g2p.pronouncer import Pronouncer
+
+        return Pronouncer.of(self.lang_dir / "lexicon.txt", self.lang.tokens)
+
+    def log_guesses(self) -> None:
+        if self.guessed:
+            guesses = [f"{word} as {' '.join(entries[0].tokens)}" for word, entries in self.guessed.items()]
+            message = "guessed how to say %d hotword(s): %s; --hotword-lexicon overrules this"
+            logging.getLogger(__name__).info(message, len(guesses), some(guesses))
+            self._pronouncer.warn(self.guessed)
 
 
 def _validated(graph: Graph) -> Sources:
@@ -119,7 +143,7 @@ def _validated(graph: Graph) -> Sources:
 def with_hotwords(
     graph: Graph, hotwords: Sequence[Hotword] | Mapping[str, float], lexicon: str | Path | None = None
 ) -> Graph:
-    """The graph with these phrases boosted. `lexicon` pronounces new words, which letter and BPE units need not do."""
+    """The graph with these phrases boosted. `lexicon` pronounces new words, which are otherwise guessed or spelled."""
     if isinstance(hotwords, Mapping):
         hotwords = [Hotword(phrase.split(), boost) for phrase, boost in hotwords.items()]
     if not hotwords:
@@ -129,7 +153,7 @@ def with_hotwords(
     lg, g, lang = sources.lg, sources.g, Lang.load(sources.lang_dir)
     if lang.words != graph.words or lang.tokens != graph.tokens:
         raise InputError("this has been edited since the graph was made; run compile-hlg again", sources.lang_dir)
-    vocabulary, unigram = _Vocabulary(lang, lexicon), unigram_state(g)
+    vocabulary, unigram = _Vocabulary(lang, sources.lang_dir, lexicon), unigram_state(g)
 
     # Each word of each phrase is a word of the patch, and the state that it leads to, under one number.
     arcs: list[tuple[int, float, int, float]] = []  # source, LM cost, the real word, boost
@@ -149,6 +173,7 @@ def with_hotwords(
         returns[src] = lg.after_word[state] if lg.after_word[state] >= 0 else lg.root[unigram]
         if len(phrase) == 1 and word < len(boosts):  # it is boosted in every context that the LM has for it
             boosts[word] = max(boosts[word], hotword.boost)
+    vocabulary.log_guesses()
 
     sources_, costs, words, own_boosts = map(np.array, zip(*arcs, strict=True))
     numbers, tokens, pron_costs = zip(*prons, strict=True)

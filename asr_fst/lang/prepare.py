@@ -44,6 +44,10 @@ class LangBuilder:
             speller = bpe_speller(counts, size) if unit == "bpe" else letter_speller(counts)
         return cls(spell_words(counts, speller), speller.tokens, tokens is not None, bpe=speller.model)
 
+    def with_entries(self, entries: Sequence[Entry]) -> "LangBuilder":
+        """With more pronunciations, in the same tokens."""
+        return LangBuilder([*self.entries, *entries], self.tokens, self.fixed, self.source, self.bpe)
+
     def with_unknown(self, token: str) -> "LangBuilder":
         """Pronounces the unknown word as `token`, unless the lexicon has that word."""
         if find_unknown({entry.word for entry in self.entries}):

@@ -47,11 +47,11 @@ def bpe_speller(counts: Counter[str], size: int) -> Speller:
     return Speller(SymbolTable(map(pieces.id_to_piece, range(len(pieces)))), WORD_START, model=model.getvalue())
 
 
-def spell_words(words: Iterable[str], speller: Speller) -> list[Entry]:
-    """A lexicon of the words that the tokens can write."""
+def spell_words(words: Iterable[str], speller: Speller, required: bool = True) -> list[Entry]:
+    """A lexicon of the words that the tokens can write, of which one may be `required`."""
     spellings = {word: len(word.encode()) < MAX_WORD and speller.spell(word) for word in sorted(words)}
     left_out = [word for word, pieces in spellings.items() if not pieces]
-    if len(left_out) == len(spellings):
+    if required and len(left_out) == len(spellings):
         raise InputError(f"the tokens can spell no word of the text ({some(left_out)})")
     if left_out:
         message = "left out %d word(s) that the tokens cannot spell: %s"

@@ -49,10 +49,10 @@ def train_lm(
     counts[0] = Counts(*(np.pad(column, (0, len(words) - len(column))) for column in counts[0]))
     required = np.array([index <= EOS_ID or word in wanted for index, word in enumerate(words)])
     limits = [*prune, *[prune[-1]] * order][:order]
-    return _estimate(words, counts, limits, required)
+    return estimate(words, counts, limits, required)
 
 
-def _discounts(adjusted: np.ndarray, order: int) -> np.ndarray:
+def _discounts(adjusted: np.ndarray, order: int, quiet: bool) -> np.ndarray:
     """What is taken from counts of 0, 1, 2, and 3 or more."""
     n = np.bincount(np.minimum(adjusted, 5), minlength=6)[1:5]
     if n.all():
@@ -60,11 +60,15 @@ def _discounts(adjusted: np.ndarray, order: int) -> np.ndarray:
         discounts = k - (k + 1) * n[0] / (n[0] + 2 * n[1]) * n[1:] / n[:3]
         if (discounts > 0).all():
             return np.append(0, discounts)
-    logging.getLogger(__name__).info("the text is too small to estimate %d-gram discounts; using 0.5, 1, 1.5", order)
+    if not quiet:
+        message = "the text is too small to estimate %d-gram discounts; using 0.5, 1, 1.5"
+        logging.getLogger(__name__).info(message, order)
     return np.array(_FIXED_DISCOUNTS)
 
 
-def _estimate(words: list[str], counts: list[Counts], limits: list[int], required: np.ndarray) -> NgramModel:
+def estimate(
+    words: list[str], counts: list[Counts], limits: list[int], required: np.ndarray, quiet: bool = False
+) -> NgramModel:
     """Works upward from the unigrams, and frees each order's counts when it is done with them."""
     levels: list[Level] = []
     for order, limit in enumerate(limits, 1):
@@ -81,7 +85,7 @@ def _estimate(words: list[str], counts: list[Counts], limits: list[int], require
         # Below the top order an n-gram counts the words that precede it, unless it opens a sentence.
         adjusted = np.bincount(counts[0].suffix, minlength=len(seen)) if counts else seen
         adjusted[:opening] = seen[:opening]
-        mass = np.where(kept, adjusted - _discounts(adjusted, order)[np.minimum(adjusted, 3)], 0)
+        mass = np.where(kept, adjusted - _discounts(adjusted, order, quiet)[np.minimum(adjusted, 3)], 0)
         total = np.maximum(np.bincount(history, adjusted, len(below)), 1)
         left = 1 - np.bincount(history, mass, len(below)) / total
         below = mass / total[history] + left[history] * below[suffix]

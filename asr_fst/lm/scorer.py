@@ -15,6 +15,18 @@ def _backoff(offsets: np.ndarray, arcs: np.ndarray, state: int) -> int:
     return first if first < offsets[state + 1] and arcs[first].ilabel == 0 else -1
 
 
+@inline
+def first_arc(arcs: np.ndarray, low: int, high: int, label: int) -> int:
+    """The first of these arcs whose label is no lower, or `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if arcs[middle].ilabel < label:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 @hot_kernel
 def score_word(offsets: np.ndarray, arcs: np.ndarray, state: int, word: int) -> tuple[float, int, int]:
     """The cost of a word and the state after it, then the state where it was found.
@@ -23,13 +35,7 @@ def score_word(offsets: np.ndarray, arcs: np.ndarray, state: int, word: int) -> 
     """
     cost, at = 0.0, i64(state)
     for _ in range(_MAX_BACKOFFS):
-        low, high = offsets[at], offsets[at + 1]
-        while low < high:
-            middle = (i64(low) + high) >> 1
-            if arcs[middle].ilabel < word:
-                low = middle + 1
-            else:
-                high = middle
+        low = first_arc(arcs, i64(offsets[at]), i64(offsets[at + 1]), word)
         if word > 0 and low < offsets[at + 1] and arcs[low].ilabel == word:
             return cost + arcs[low].cost, i64(arcs[low].dst), at
         index = _backoff(offsets, arcs, at)

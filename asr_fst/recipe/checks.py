@@ -65,7 +65,9 @@ def _unused(run: Run) -> Iterator[tuple[tuple[str, ...], str]]:
     cases = [
         (s.pretrained, OF_TRAINING + _TRAINING_JOB, "--pretrained trains no model"),
         (s.corpus, ("corpus_url",), "--corpus is given"),
-        (s.lexicon, ("unit", "vocab_size", "vocabulary"), "the words and tokens are those of the lexicon"),
+        (s.lexicon, ("unit", "vocab_size"), "the tokens are those of the lexicon"),
+        (s.lexicon and not s.g2p, ("vocabulary",), "--g2p is false"),
+        (not s.lexicon, ("g2p",), "there is no lexicon"),
         (s.unit != "bpe", ("vocab_size",), "the unit is not bpe"),
         (s.lm, ("lm_order",), "--lm is used as it is"),
         (s.lm or s.big_lm, ("lm_prune", "lm_exclude", "big_lm_order", "big_lm_prune"), "no LM is estimated"),

@@ -39,9 +39,10 @@ class RecipeSettings:
     )
     clean_text: bool = setting(True, "whether case, punctuation and the like are cleaned from all text")
     lexicon: str = _file("a pronunciation lexicon; without one, words are spelled")
-    unit: str = choice("char", "bpe", text="what spells them: char or bpe")
+    g2p: bool = setting(True, "whether to guess the words that it lacks: of train, vocabulary and lm_text")
+    unit: str = choice("char", "bpe", text="what spells words: char or bpe")
     vocab_size: int = number(500, 3, 1 << 20, "the most BPE tokens")
-    vocabulary: str = _file("a list of more words to spell, such as those of a given LM")
+    vocabulary: str = _file("a list of more words to spell or guess, such as those of a given LM")
     lang_options: str = _options("prepare-lang")
 
     lm: str = _file(

@@ -22,17 +22,17 @@ def _choices(run: Run) -> dict[str, Any]:
     # With a pretrained model, the LM's text is all that the lang dir was made from, in the model's alphabet.
     spells_transcripts = not (s.lm_text or (s.vocabulary and has_lm)) if s.pretrained else not s.lexicon
     lm_source = Place.LANG.at(work) / "text.txt" if s.pretrained and not s.lexicon else s.lm_text or transcripts
-    excluded = (Place.DATA.at(work, name) / "text" for name in s.lm_exclude.split() if s.lm_text)
+    excluded = [f"--exclude={Place.DATA.at(work, name) / 'text'}" for name in s.lm_exclude.split() if s.lm_text]
+    # The texts whose words a lexicon gains. A pretrained model needs no training set, unless the LM comes from it.
+    to_guess = [f"--transcripts={transcripts}"] * (not (s.pretrained and (s.lm_text or has_lm)))
+    to_guess += [f"--text={s.vocabulary}", *([f"--lm-text={s.lm_text}", *excluded] * (not has_lm))]
     return {
         "prepare_script": script if script.exists() else "",
         "corpus_url": "" if s.corpus else s.corpus_url,
         "transcripts": transcripts if spells_transcripts else "",
         "tokens_from": "" if {"--tokens", "--model"} & {*shlex.split(s.lang_options)} else s.pretrained,
-        "lm_source": [
-            lm_source,
-            *["--utterance-ids"] * (lm_source == transcripts),
-            *(f"--exclude={p}" for p in excluded),
-        ],
+        "to_guess": to_guess * s.g2p,
+        "lm_source": [lm_source, *["--utterance-ids"] * (lm_source == transcripts), *excluded],
         "max_order": s.lm_order if s.big_lm and not s.lm else "",
         "model_input": (Place.DATA if s.pretrained else Place.FBANK).at(work),
         "own_model": "" if s.pretrained else Place.MODEL.at(work),

@@ -16,9 +16,10 @@ speeds=0.9,1,1.1      # speed perturbation of the training set
 language=             # an ISO 639 code, such as en or tr: numbers are then spelled out
 clean_text=true       # whether case, punctuation and the like are cleaned from all text
 lexicon=              # a pronunciation lexicon; without one, words are spelled
-unit=char             # what spells them: char or bpe
+g2p=true              # whether to guess the words that it lacks: of train, vocabulary and lm_text
+unit=char             # what spells words: char or bpe
 vocab_size=500        # the most BPE tokens
-vocabulary=           # a list of more words to spell, such as those of a given LM
+vocabulary=           # a list of more words to spell or guess, such as those of a given LM
 lang_options=         # more options of prepare-lang
 
 ## Stage 3: language models

@@ -134,6 +134,7 @@ def test_a_word_that_cannot_be_guessed_is_named_and_left_out(g2p, word, cause):
 def test_tiny_lexicons(g2p):
     result = g2p("cat K AE T\ndog D AO G\n", "cog tag")
     assert result.stdout == "cog K AO G\ntag T AE G\n" and "only 2 word(s)" in result.stderr
+    assert "discounts" not in result.stderr
     assert g2p("a A\n", "aa").stdout == "aa A A\n"
     assert g2p("<unk> SPN\n", "<unk> a").stdout == "<unk> SPN\n"
     assert g2p("a A\n", "").exit_code == 0

@@ -101,6 +101,21 @@ def test_all_stages_and_then_only_what_is_stale(beeps, cli):
     assert not (recipe / "exp/export/model.onnx").exists()
 
 
+def test_words_that_the_lexicon_lacks_are_guessed_but_not_those_of_dev_and_test(beeps):
+    (beeps / "lexicon.txt").write_text("".join(f"{a}{b} {a.upper()}1 {b.upper()}1\n" for a in "abc" for b in "abc"))
+    run(beeps, "--stop-stage", 0)
+    for name, word in (("train", "aaa"), ("dev", "bbb"), ("test", "ccc")):
+        text = beeps / f"data/{name}/text"
+        text.write_text("".join(f"{key} ab {word}\n" for key in read_transcripts(text)))
+    (beeps / "lm_text").write_text("ab bbb\nab cab\n")
+    (beeps / "vocabulary").write_text("bac\n")
+    options = "--stage", 2, "--stop-stage", 2, "--lm-text", beeps / "lm_text", "--lm-exclude", "dev"
+    assert "3 word(s) that the lexicon lacks" in run(beeps, *options, "--vocabulary", beeps / "vocabulary")
+    assert (beeps / "data/lang/guessed.txt").read_text() == "aaa A1 A1 A1\nbac B1 A1 C1\ncab C1 A1 B1\n"
+    run(beeps, *options, "--g2p", "false")
+    assert "aaa" not in (beeps / "data/lang/words.txt").read_text() and not (beeps / "data/lang/guessed.txt").exists()
+
+
 def test_edits_and_notes_outlast_every_change(beeps):
     """With a context tree and alignment at first, and then without."""
     (beeps / "config.sh").write_text(SETTINGS.replace('mask 0"', 'mask 0 --leaf-count 2"') + "epochs=3\n")
@@ -115,7 +130,7 @@ def test_edits_and_notes_outlast_every_change(beeps):
     first, rest = (text := beeps / "data/train/text").read_text().split("\n", 1)
     text.write_text(edited := f"{first.split()[0]} <b> <b>\n{rest}")
     assert "the transcripts changed" in (output := run(beeps, "--stage", 1, "--stop-stage", 5))
-    assert jobs_run(output) == ["lm_small", "lm_large", "G", "graph", "check", "train"]
+    assert jobs_run(output) == ["lang", "lm_small", "lm_large", "G", "graph", "check", "train"]
     assert (beeps / "exp/model.1/graph").exists() and not (beeps / "exp/model/graph").exists()
 
     for path in beeps.parent.glob("*.wav"):

@@ -98,20 +98,20 @@ def test_a_hotword_wins_a_tie_and_keeps_its_boost(phrase, rival, lang, tmp_path)
     assert costs[0] - costs[1] == pytest.approx(len(phrase.split()), abs=1e-3)
 
 
-def test_a_new_hotword_in_phones_needs_its_pronunciation(tmp_path, cli, monkeypatch):
+def test_a_new_hotword_in_phones_that_cannot_be_guessed_needs_its_pronunciation(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lexicon.txt").write_text("WE W IY\nGO G OW\n!SIL SIL\n")
-    (tmp_path / "new.txt").write_text("WOE W OW\n")
-    (tmp_path / "hot.txt").write_text("GO\nWE WOE :9\n")
+    (tmp_path / "new.txt").write_text("WOH W OW\n")
+    (tmp_path / "hot.txt").write_text("GO\nWE WOH :9\n")
     cli("prepare-lang", "--lexicon", "lexicon.txt", "lang")
     cli("compile-hlg", "lang", "graph")
     tokens = Lang.load("lang")
     frames = [tokens.tokens.ids[token] for token in ("W", "IY", "SIL", "W", "OW", "SIL", "G", "OW")]
     np.savez("emissions.npz", u=np.where(np.eye(tokens.num_tokens)[frames], 0.0, -30.0))
     command = "decode", "graph", "emissions.npz", "out", "--hotwords", "hot.txt"
-    assert "hot.txt, line 2: WOE is not in the lexicon" in cli(*command, fails=True)
+    assert "hot.txt, line 2: WOH is not in the lexicon" in cli(*command, fails=True)
     cli(*command, "--hotword-lexicon", "new.txt")
-    assert [word for word in (tmp_path / "out/text").read_text().split() if word != "!SIL"] == ["u", "WE", "WOE", "GO"]
+    assert [word for word in (tmp_path / "out/text").read_text().split() if word != "!SIL"] == ["u", "WE", "WOH", "GO"]
 
 
 def test_the_hotword_file(tmp_path):
