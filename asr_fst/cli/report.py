@@ -18,15 +18,18 @@ _REPORT = Kind("a report", rb'set +system|\{\s*"version"|<!doctype html>.*asr-fs
 def command(work: Path, unit: str, title: str | None, note: str, quiet: bool) -> None:
     """Score all that a recipe has decoded in WORK_DIR (stage 9).
 
-    It prints a table, and writes exp/results.txt, exp/results.json and exp/report.html.
+    It prints the error rates, their causes and the steps most likely to help, and writes
+    exp/results.txt, exp/results.json and exp/report.html.
     """
+    from asr_fst.report.diagnosis import Diagnosis
     from asr_fst.report.page import render_page
     from asr_fst.report.results import Results, format_json, format_results
 
     results = Results.gather(work, unit)
-    values = results.values(title or work.resolve().name, note)
-    files = {Place.RESULTS_TABLE: format_results(values), Place.RESULTS: format_json(values)}
-    for place, content in (files | {Place.REPORT: render_page(results, values)}).items():
+    diagnosis = Diagnosis.of(results)
+    values = results.values(title or work.resolve().name, note) | diagnosis.values()
+    files = {Place.RESULTS_TABLE: format_results(values) + diagnosis.text(), Place.RESULTS: format_json(values)}
+    for place, content in (files | {Place.REPORT: render_page(results, values, diagnosis)}).items():
         with whole_file(place.at(work), _REPORT) as partial:
             partial.write_text(content, encoding="utf-8", errors="replace")
     if not quiet:

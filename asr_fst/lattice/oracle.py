@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from asr_fst.fst.core import Fst, frozen
+from asr_fst.fst.core import Fst, frozen, offsets_of
 from asr_fst.jit import hot_kernel
 
 _NEVER = 1 << 30
@@ -32,3 +32,20 @@ def oracle_errors(fst: Fst, reference: Sequence[int]) -> int:
         before, errors = frozen(errors), errors + 1
         _advance(fst.offsets, fst.arcs, word, before, errors)
     return int(errors[-1])
+
+
+def unit_graph(fst: Fst, spellings: Sequence[Sequence[str]]) -> tuple[Fst, dict[str, int]]:
+    """Such a graph with each word as a chain of the units in `spellings[label]`; and the units' labels."""
+    labels: dict[str, int] = {}
+    chains = [[labels.setdefault(unit, len(labels) + 1) for unit in units] or [0] for units in spellings]
+    starts, flat = offsets_of([len(chain) for chain in chains]), np.concatenate(chains)
+    lengths = np.diff(starts)[fst.olabel]
+    inner = offsets_of(lengths - 1)  # The states inside a chain come right after the state that it leaves.
+    states = np.arange(fst.num_states) + inner[fst.offsets[:-1]]
+    arc = np.arange(fst.num_arcs).repeat(lengths)
+    place = np.arange(len(arc)) - offsets_of(lengths)[arc]
+    within = fst.src[arc] + inner[arc] + place
+    src = np.where(place == 0, states[fst.src[arc]], within)
+    dst = np.where(place == lengths[arc] - 1, states[fst.dst[arc]], within + 1)
+    units, final = flat[starts[fst.olabel[arc]] + place], np.append(np.full(states[-1], np.inf), 0)
+    return Fst.from_arcs(src, dst, units, units, np.zeros(len(arc)), final), labels

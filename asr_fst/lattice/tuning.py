@@ -60,3 +60,24 @@ def write_tuned_weights(
         chosen = choose(grid, map(count, sweep(lattices, grid))) | {name: info[name] for name in _SEARCH_SETTINGS}
         partial.write_text(json.dumps(chosen, indent=1) + "\n")
     return chosen
+
+
+def grid_edges(chosen: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The weights in a weights.json that are the first or last of their grid, and beat its other values.
+
+    Each has its `name` and `value`, its `gain` in points over the best other value, and a grid to try `next`.
+    """
+    edges = []
+    for name in ("lm_weight", "word_penalty"):
+        value, others = chosen[name], [row for row in chosen["sweep"] if "rate" in row and row[name] != chosen[name]]
+        if not others or min(row[name] for row in others) < value < max(row[name] for row in others):
+            continue
+        gain = min(row["rate"] for row in others) - chosen["rate"]
+        step = value - (nearest := min((row[name] for row in others), key=lambda other: abs(other - value)))
+        beyond = [value + step * times for times in (1, 2, 4)]
+        if name == "lm_weight" and step < 0:
+            beyond = [value * share for share in (0.7, 0.4, 0.2)]
+        if gain > 0 and value not in beyond:  # No LM weight is below 0.
+            grid = sorted(round(each, 4) for each in (nearest, value, *beyond))
+            edges.append({"name": name, "value": value, "gain": round(gain, 2), "next": grid})
+    return edges

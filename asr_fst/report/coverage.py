@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
-from asr_fst.data.datadir import DataDir
+import numpy as np
+
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.reserved import some
 from asr_fst.lm.model import load_lm
@@ -19,13 +20,20 @@ def _missing(counts: Counter[str], known: Container[str], where: str) -> str:
     return f"  {where} lacks {len(words):,} of {len(counts):,} distinct words, {share:.2%} of the text: {some(words)}"
 
 
+def lexicon_words(lang: Lang) -> set[str]:
+    return {lang.words[word] for word in set(lang.prons.word.tolist())}
+
+
+def lm_words(path: Path, lang: Lang) -> set[str]:
+    return {lang.words[word] for word in np.unique(load_lm(path, lang.words).fst.ilabel).tolist()}
+
+
 def describe_coverage(lang_dir: Path, data_dirs: Sequence[Path], lms: Sequence[Path]) -> Iterator[str]:
     """Lines about each data dir. An LM can only write words of the lexicon, so it lacks all that the lexicon lacks."""
+    from asr_fst.data.datadir import DataDir  # It brings torch, which the report does without.
+
     lang = Lang.load(lang_dir)
-    vocabularies = {"the lexicon": {lang.words[word] for word in set(lang.prons.word.tolist())}}
-    for path in lms:
-        labels = load_lm(path, lang.words).fst.ilabel
-        vocabularies[path.name] = {lang.words[word] for word in set(labels.tolist())}
+    vocabularies = {"the lexicon": lexicon_words(lang)} | {path.name: lm_words(path, lang) for path in lms}
     for folder in data_dirs:
         data = DataDir.load(folder)
         counts = Counter(word for s in data.supervisions for word in split_fields(s.text))

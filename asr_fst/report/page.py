@@ -1,7 +1,7 @@
 """The HTML report: one file, with no script and nothing to fetch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,15 @@ from asr_fst.lattice.archive import Archive
 from asr_fst.lattice.decode_dir import read_info
 from asr_fst.recipe.layout import Place
 from asr_fst.report.charts import bar_chart, line_chart
+from asr_fst.report.clips import players
+from asr_fst.report.diagnosis import Diagnosis
 from asr_fst.report.durations import aligned_durations, learned_durations
 from asr_fst.report.lattice_picture import draw_lattice
 from asr_fst.report.results import SYSTEMS, Results, remarks, result_rows
 from asr_fst.scoring.errors import Alignment
 from asr_fst.scoring.score import RATE_NAMES, Score, error_kind, read_speakers, speaker_rows
 from asr_fst.textio import read_lines, read_text
+from asr_fst.train.fit_dir import LISTED
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: light-dark(#1c2430, #e4e8ee); --paper: light-dark(#fff, #15191f);
@@ -30,6 +33,9 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-spa
 th, td { padding: .2em .8em; text-align: right; border-bottom: 1px solid var(--rule) } .left { text-align: left }
 .aligned { display: flex; flex-wrap: wrap; gap: .3em; margin: 0 0 .8em; line-height: 1.3 }
 .aligned span { padding: .1em .3em; border-radius: 4px; text-align: center; unicode-bidi: isolate }
+.heard { display: flex; flex-wrap: wrap; align-items: center; gap: .2em 1em; margin-bottom: .2em } audio { height: 2em }
+.heard i { color: var(--faint) } .prose td { white-space: normal } ol { margin: 0 }
+.warning { color: var(--ink); background: #e5484d33; padding: .5em .8em; border-radius: 4px; margin-top: .7em }
 .S { background: #e8a31755 } .D { background: #e5484d55 } .I { background: #3e8eed55 }
 svg text { font-size: 12px; fill: var(--faint) } svg .strong { fill: var(--ink); font-size: 13px }
 .grid { stroke: var(--rule) } .bar { fill: var(--accent) } .link { fill: none; stroke: var(--faint); opacity: .7 }
@@ -87,15 +93,45 @@ def _speakers(score: Score, utt2spk: Path, about: str) -> str:
     return _section("Hardest speakers", about, _table(speaker_rows(dict(worst), score.unit), 1))
 
 
-def _aligned(name: str, pairs: Alignment) -> str:
-    boxes = (f'<span class="{error_kind(r, h)}">{escape(r or "·")}<br>{escape(h or "·")}</span>' for r, h in pairs)
-    return f'<b>{escape(name)}</b><div class="aligned">{"".join(boxes)}</div>'
+def _causes(diagnosis: Diagnosis) -> str:
+    if not diagnosis.rows:
+        return ""
+    table = f'<div class="prose">{_table([("figure", "value"), *diagnosis.rows], 2)}</div>'
+    steps = "".join(f"<li>{escape(step.text)}</li>" for step in diagnosis.steps)
+    advice = _section("Most likely to help", "The options are those of run.sh.", f"<ol>{steps}</ol>") if steps else ""
+    return _section("Causes of errors", "Measured on dev and on the training set.", table) + advice
 
 
-def _worst(score: Score, about: str) -> str:
-    body = "".join(_aligned(name, score.alignments[name]) for name in score.wrong()[:8])
-    legend = "What was said is on top. Yellow is a substitution, red a deletion, blue an insertion."
+def _utterances(data_dir: Path, headings: dict[str, str], alignments: Mapping[str, Alignment]) -> str:
+    """A heading, a player and the aligned words for each."""
+    parts = []
+    for name, player in players(data_dir, headings).items():
+        pairs = alignments.get(name, [])
+        boxes = (f'<span class="{error_kind(r, h)}">{escape(r or "·")}<br>{escape(h or "·")}</span>' for r, h in pairs)
+        parts.append(f'<div class="heard"><b>{escape(headings[name])}</b>{player}</div>')
+        parts.append(f'<div class="aligned">{"".join(boxes)}</div>')
+    return "".join(parts)
+
+
+def _worst(score: Score, data_dir: Path, about: str) -> str:
+    body = _utterances(data_dir, {name: name for name in score.wrong()[:8]}, score.alignments)
+    legend = "The transcript is on top, as it was scored. Yellow is a substitution, red a deletion, blue an insertion."
     return _section("Worst utterances", f"{about} {legend}", body or "No errors.")
+
+
+def _misfits(results: Results) -> str:
+    if not (fit := results.fit):
+        return ""
+    headings = {
+        name: f"{name}: misfit {value:.1f}" + ", looks wrong" * (name in fit.suspects)
+        for name, value in list(fit.misfits.items())[:LISTED]
+    }
+    about = "The transcript is on top, and below it what the model hears. "
+    about += (
+        f"exp/fit/suspects.txt names all {len(fit.suspects):,} that look wrong." if fit.suspects else "None stands out."
+    )
+    body = _utterances(Place.DATA.at(results.work, "train"), headings, results.fit_alignments)
+    return _section("Training transcripts that fit their audio worst", about, body)
 
 
 def _durations(work: Path) -> str:
@@ -151,7 +187,7 @@ def _in_focus(results: Results) -> tuple[str, str]:
     return min(((name, system) for name, systems in results.scores.items() for system in systems), key=rank)
 
 
-def render_page(results: Results, values: dict[str, Any]) -> str:
+def render_page(results: Results, values: dict[str, Any], diagnosis: Diagnosis) -> str:
     name, system = _in_focus(results)
     score, about, title = results.scores[name][system], f"On {name}, {SYSTEMS[system]}.", escape(values["title"])
     halves = [
@@ -161,9 +197,12 @@ def render_page(results: Results, values: dict[str, Any]) -> str:
         _speakers(score, Place.DATA.at(results.work, name) / "utt2spk", about),
     ]
     sections = [
+        f'<p class="warning">{escape(diagnosis.warning)}</p>' * bool(diagnosis.warning),
         _section("Results", " ".join(remarks(values)), _table(result_rows(values), 2)),
+        _causes(diagnosis),
         f'<div class="pair">{"".join(halves)}</div>',
-        _worst(score, about),
+        _worst(score, Place.DATA.at(results.work, name), about),
+        _misfits(results),
         _lattice(results.folder(name, "decode"), results.scores[name].get("decode")),
         _durations(results.work),
         _sizes(values["bytes"]),

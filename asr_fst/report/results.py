@@ -2,16 +2,20 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import GRAPH_FILE
-from asr_fst.hmm.units import TREE_FILE
+from asr_fst.hmm.units import MODEL_FILE, TREE_FILE
+from asr_fst.lang.normalize import ALPHABET_FILE, read_references
 from asr_fst.lattice.decode_dir import INFO, read_info
 from asr_fst.recipe.layout import Place
+from asr_fst.scoring.errors import Alignment, align
 from asr_fst.scoring.score import RATE_NAMES, Score, format_interval, format_table
 from asr_fst.textio import read_transcripts
+from asr_fst.train.fit_dir import MARKER, Fit
 
 SYSTEMS = {"decode": "first pass", "rescore": "rescored", "blob": "blob"}
 _PLACES = {"decode": Place.DECODED, "rescore": Place.RESCORED, "blob": Place.BLOB_DECODED}
@@ -39,6 +43,29 @@ class Results:
 
     def folder(self, name: str, system: str) -> Path:
         return _PLACES[system].at(self.work, name)
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the model is another's, even if one was once trained in this work dir."""
+        own = (Place.MODEL.at(self.work) / MODEL_FILE).exists()
+        return not own or (Place.LANG.at(self.work) / ALPHABET_FILE).exists()
+
+    @cached_property
+    def fit(self) -> Fit | None:
+        folder = Place.FIT.at(self.work)
+        return Fit.load(folder) if (folder / MARKER).exists() and not self.pretrained else None
+
+    @cached_property
+    def training_references(self) -> dict[str, list[str]]:
+        text = Place.DATA.at(self.work, "train") / "text"
+        return read_references(text, Place.LANG.at(self.work)) if text.exists() else {}
+
+    @cached_property
+    def fit_alignments(self) -> dict[str, Alignment]:
+        """Of the training utterances that were decoded: a sample, and those that fit worst."""
+        text, said = Place.FIT_DECODED.at(self.work) / "text", self.training_references
+        heard = read_transcripts(text) if text.exists() else {}
+        return {name: align(said[name], words, self.unit) for name, words in heard.items() if name in said}
 
     def sizes(self) -> dict[str, int]:
         """The bytes of the graph, the blob and the exported model."""

@@ -1,0 +1,80 @@
+"""Finds the training utterances whose transcripts fit their audio worst."""
+
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.graph.batch import GraphBatch
+from asr_fst.graph.training import unit_loop
+from asr_fst.jobs.outputs import whole_dir
+from asr_fst.jobs.progress import progress
+from asr_fst.jobs.quiet import quietly
+from asr_fst.loss.forward_backward import forward_backward
+from asr_fst.nn.trained import TrainedModel
+from asr_fst.search.emissions import write_emissions
+from asr_fst.train.examples import Examples
+from asr_fst.train.fit_dir import EMISSIONS, LISTED, MARKER, NO_PRONUNCIATION, TOO_LONG, TOO_SHORT, Fit
+from asr_fst.train.inputs import Inputs
+
+_SAMPLE_UTTERANCES, _SAMPLE_SECONDS = 200, 600
+_SPREADS, _LEAST_EXCESS = 5.0, 2.0  # by which a suspect's misfit passes the median
+
+
+def misfit(transcript: GraphBatch, anything: GraphBatch, emissions: np.ndarray, frame_shift: float) -> float:
+    """Minus the log of the share that a transcript's paths have among those of any units, in nats a second.
+
+    No LM has a part in it. A wrong transcript stands out far more so than against each frame's best column.
+    """
+    lengths = np.array([len(emissions)])
+    own, total = (forward_backward(graph, emissions[:, None], lengths)[0][0] for graph in (transcript, anything))
+    return round(float(total - own) / (len(emissions) * frame_shift), 3)
+
+
+def find_suspects(misfits: Mapping[str, float]) -> list[str]:
+    """Those far above the median. The spread is that of the better half, which wrong transcripts hardly move."""
+    low, median = np.percentile(list(misfits.values()), [16, 50])
+    limit = median + max(_SPREADS * (median - low), _LEAST_EXCESS)
+    return [name for name, value in misfits.items() if value > limit]
+
+
+def _first(utterances: Sequence[Utterance], frames: float) -> Sequence[Utterance]:
+    """The utterances up to the one that fills so many frames."""
+    return utterances[: int(np.cumsum([len(u.frames) for u in utterances]).searchsorted(frames)) + 1]
+
+
+def _cause(utterance: Utterance, examples: Examples, model: TrainedModel) -> str:
+    if not all(map(examples.graphs.pronunciations, utterance.words)):
+        return NO_PRONUNCIATION
+    fewest = examples.expand([utterance], model.info.hmms).min_frames()[0]
+    return TOO_SHORT if len(utterance.frames) <= max(fewest - 1, 0) * model.info.network.subsampling else TOO_LONG
+
+
+def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: float) -> Fit:
+    """Checks a random sample of at most so many hours."""
+    with whole_dir(out, MARKER) as folder:
+        inputs, model = Inputs(lang_dir, feats, None), TrainedModel.load(model_dir)
+        model.info.check_tokens(inputs.lang.tokens, lang_dir)
+        everything, fbank = inputs.features.originals, inputs.features.fbank
+        random.Random(0).shuffle(everything)
+        features = Features(fbank, _first(everything, 3600 * hours / fbank.frame_shift))
+        inputs.sets = [(str(feats), features)]
+        with quietly():
+            examples = inputs.examples(model.info)[0]
+        usable, misfits = {u.id: u for u in examples.usable}, {}
+        hmms = model.info.hmms
+        anything = GraphBatch.expand([unit_loop(hmms.num_units)], hmms)
+        for u in progress(examples.usable, "fitting transcripts"):
+            heard = model.utterance_emissions(features, u)
+            misfits[u.id] = misfit(examples.expand([u], hmms), anything, heard, model.frame_shift)
+        misfits = dict(sorted(misfits.items(), key=lambda item: -item[1]))
+        left_out = {u.id: _cause(u, examples, model) for u in features.originals if u.id not in usable}
+        sample = sorted(u.id for u in _first(examples.usable[:_SAMPLE_UTTERANCES], _SAMPLE_SECONDS / fbank.frame_shift))
+        kept = sorted({*sample, *list(misfits)[:LISTED]})
+        emissions = ((name, model.utterance_emissions(features, usable[name])) for name in kept)
+        write_emissions(folder / EMISSIONS, emissions, model.frame_shift)
+        fit = Fit(len(everything), misfits, dict(sorted(left_out.items())), find_suspects(misfits), sample)
+        fit.save(folder)
+    return fit
