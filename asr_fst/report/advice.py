@@ -37,6 +37,8 @@ def _words(c: Causes) -> Iterator[Step]:
     words = missing.words
     if 2 * sum(any(map(str.isdigit, word)) for word in words) > len(words):
         mend = "Have numbers spelled out with --language CODE, such as en."
+    elif 2 * sum(word[-1] in ".,;:!?" for word in words) > len(words):
+        mend = "Have punctuation and letter case cleaned with --clean-text true."
     elif 2 * missing.only_lm_lacks > len(words):
         mend = "The given LM lacks them: estimate one that has every word of the lexicon with --lm-text FILE."
     elif missing.spelled and not missing.open_vocabulary:
@@ -101,9 +103,7 @@ def _acoustics(c: Causes) -> Iterator[Step]:
     elif training and training.rate is not None:
         if (gap := c.first_pass_rate - training.rate - lost) > 0.3 * c.first_pass_rate:
             text = f"The first pass has {training.rate:.1f}% errors on speech that it was trained on, and "
-            yield Step("little speech", 0.6 * gap, f"{text}{c.first_pass_rate:.1f}% on dev. {more}")
-        elif c.hours and c.hours < 1:
-            yield Step("little speech", 0.15 * unexplained, more)
+            yield Step("little speech", 0.6 * min(gap, unexplained), f"{text}{c.first_pass_rate:.1f}% on dev. {more}")
     else:
         text = "Run again with --stage 6, whose training figures tell too few epochs from too little speech."
         yield Step("not measured", 0.4 * unexplained, text)

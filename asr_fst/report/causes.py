@@ -188,8 +188,8 @@ def _training(results: Results) -> Training | None:
 
 def _skipped(work: Path) -> dict[str, int]:
     path = Place.DATA.at(work, "skipped.txt")
-    causes = Counter(line.partition("\t")[2] for _, line in read_lines(path)) if path.exists() else Counter()
-    return dict(causes.most_common())
+    lines = read_lines(path) if path.exists() else ()  # Each is `name<TAB>cause: details`.
+    return dict(Counter(line.partition("\t")[2].partition(": ")[0] for _, line in lines).most_common())
 
 
 def find_causes(results: Results) -> Causes | None:
