@@ -18,6 +18,7 @@ _FAIR_RATE = 10.0  # below this, only a fault gets a step, and not the want of m
 _LEAST_GAIN = 1.0
 _MANY = 0.05  # the share of utterances that is worth a step, however good the result
 _LEARNED = 3.0  # the median misfit, in nats a second, of a model that has learned its training set
+_FEWEST_HOURS = 0.25  # less is too little, whatever the figures say
 _MENDS = {
     NO_PRONUNCIATION: "add the words that exp/log/check.log names to the lexicon",
     TOO_SHORT: 'correct those transcripts, or give the model more frames with --train-options "--subsampling 2"',
@@ -62,7 +63,8 @@ def _language_model(c: Causes) -> Iterator[Step]:
         yield Step("unlike LM", c.rate * (1 - (found.transcripts / found.lm) ** 0.5), text)
     elif found.lm > max(0.8 * found.transcripts, 20) and c.rate >= _FAIR_RATE:
         text = f"The LM knows no more than the training transcripts (perplexity {found.lm:,.0f}). "
-        yield Step("little text", 0.2 * c.rate, text + "Give more text of the same kind with --lm-text FILE.")
+        gain = min(0.2 * c.rate, 0.5 * (c.rate - c.search.rate) if c.search else c.rate)
+        yield Step("little text", gain, text + "Give more text of the same kind with --lm-text FILE.")
 
 
 def _search(c: Causes) -> Iterator[Step]:
@@ -100,13 +102,16 @@ def _acoustics(c: Causes) -> Iterator[Step]:
     if c.pretrained:
         text = "The pretrained model mishears this speech. Try one for its language and kind with --pretrained NAME."
         yield Step("unlike model", 0.5 * min(c.search.rate if c.search else c.rate, unexplained), text)
-    elif training and training.rate is not None:
-        if (gap := c.first_pass_rate - training.rate - lost) > 0.3 * c.first_pass_rate:
-            text = f"The first pass has {training.rate:.1f}% errors on speech that it was trained on, and "
-            yield Step("little speech", 0.6 * min(gap, unexplained), f"{text}{c.first_pass_rate:.1f}% on dev. {more}")
-    else:
+        return
+    if not training:
         text = "Run again with --stage 6, whose training figures tell too few epochs from too little speech."
         yield Step("not measured", 0.4 * unexplained, text)
+    own = training.rate if training else None
+    if own is not None and (gap := c.first_pass_rate - own - lost) > 0.3 * c.first_pass_rate:
+        text = f"The first pass has {own:.1f}% errors on speech that it was trained on, and "
+        yield Step("little speech", 0.6 * min(gap, unexplained), f"{text}{c.first_pass_rate:.1f}% on dev. {more}")
+    elif c.hours and c.hours < _FEWEST_HOURS:
+        yield Step("little speech", 0.3 * unexplained, more)
 
 
 def _corpus(c: Causes) -> Iterator[Step]:
@@ -131,6 +136,8 @@ def next_steps(causes: Causes) -> list[Step]:
     """The best two at most. A good run gets none, and a poor one always gets one."""
     rules = (_words, _language_model, _search, _weights, _acoustics, _corpus)
     steps = sorted((step for rule in rules for step in rule(causes)), key=lambda step: -step.gain)
+    if steps and steps[0].cause == "missing words":  # Its step already asks for more text.
+        steps = [step for step in steps if step.cause != "little text"]
     if worthwhile := [step for step in steps if step.gain >= max(_LEAST_GAIN, steps[0].gain / 6)]:
         return worthwhile[:2]
     text = "No figure stands out. Listen to the worst utterances in the report, and check their transcripts."
@@ -148,7 +155,8 @@ def warning(results: Results) -> str:
     if max(rates.values()) < POOR_RATE:
         return ""
     name, system = max(rates, key=lambda key: (rates[key] >= POOR_RATE, key[1] != "blob", rates[key]))
-    text = f"This is a poor result: {rates[name, system]:.0f}% {results.unit} errors on {name} ({SYSTEMS[system]})."
+    unit = "word" if results.unit == "word" else "character"
+    text = f"This is a poor result: {rates[name, system]:.0f}% {unit} errors on {name} ({SYSTEMS[system]})."
     if 2 * (dev := rates.get(("dev", system), 100)) < rates[name, system]:
         text += f" Dev has {dev:.0f}%, so its figures cannot say why: check the audio and transcripts of {name}, "
         text += "and put speech like it in the training and dev sets."

@@ -41,6 +41,7 @@ def lacking(*words, **more):
         (replace(GOOD, training=replace(TRAINING, suspects=90)), "exp/fit/suspects.txt"),
         (replace(GOOD, training=replace(TRAINING, left_out={TOO_SHORT: 90})), "--subsampling"),
         (replace(GOOD, skipped={"no such file": 300}), "data/skipped.txt"),
+        (replace(POOR, hours=0.02), "1.2 minutes now"),
         (POOR, "No figure stands out"),
     ],
 )
