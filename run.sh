@@ -68,6 +68,11 @@ stage_6() { # decode
       --lm-weight="$lm_weight" --word-penalty="$word_penalty" --beam="$beam" --max-active="$max_active" \
       --lattices --lattice-beam="$lattice_beam" "${decode_options[@]}"
   done
+  # For the report: which training transcripts look wrong, and the errors on a sample of them.
+  [ -z "$pretrained" ] && [ -d "$fbank/train" ] || return 0
+  step fit steps/fit_transcripts.py "$lang" "$model" "$fbank/train" "$fit"
+  step fit_decode steps/decode.py "$decoding_graph" "$fit/emissions.npz" "$fit_decoded" --model="$model" \
+    --weights-from="${decoded}_dev/decode.json" "${decode_options[@]}"
 }
 
 stage_7() { # rescore: the weights are chosen on dev, and only then applied to test
@@ -102,8 +107,8 @@ stage_8() { # export: the weights are chosen, and the errors counted, with the v
 
 stage_9() { # report
   step report steps/report.py "$work" --unit="$score_unit" --title="$title" --note="$note" --quiet
-  cat "$results_table"
   echo "The full report is $report"
+  cat "$results_table"
 }
 
 run_stages

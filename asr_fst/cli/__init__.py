@@ -22,7 +22,7 @@ _GROUPS = {
     "Data": "prepare-data prepare-corpus validate-data-dir fix-data-dir "
     "subset-data-dir split-data-dir combine-data-dirs",
     "Lexicon, LM and graph": "prepare-lang validate-lang g2p train-lm perplexity arpa-to-fst compile-hlg",
-    "Acoustic model": "compute-fbank check-data train align compute-emissions",
+    "Acoustic model": "compute-fbank check-data train align fit-transcripts compute-emissions",
     "Decoding and lattices": "decode rescore tune-weights nbest oracle prune-lattices merge-decodes report",
     "Export": "export-blob export-onnx export-fst export-lattices export-ctm export-stm",
     "For scripts": "job root copy-file sym2int int2sym",

@@ -26,6 +26,8 @@ class Place(Enum):
     ALIGNED = "exp/align_SET", 5
     EMISSIONS = "exp/emissions/SET.npz", 6
     DECODED = "exp/decode_SET", 6
+    FIT = "exp/fit", 6
+    FIT_DECODED = "exp/fit_decoded", 6
     RESCORED = "exp/rescore_SET", 7
     EXPORT = "exp/export", 8
     EXPORT_EMISSIONS = "exp/export_emissions/SET.npz", 8

@@ -45,6 +45,10 @@ _REPORTED = (
     Place.MODEL,
     Place.ALIGNED,
     Place.DECODED,
+    Place.FIT,
+    Place.FIT_DECODED,
+    Place.LARGE_ARPA,
+    Place.G_FST,
     Place.RESCORED,
     Place.EXPORT,
     Place.BLOB_DECODED,
@@ -85,7 +89,7 @@ def _refined(job: Job, command: str, settings: RecipeSettings) -> Job:
         exports = [path for path in inputs if (path / "model.onnx").exists()]
         parts = [path / "recordings.jsonl.gz" for path in audio] + [path / "model.onnx" for path in exports]
         return replace(job, inputs=[path for path in inputs if path not in audio + exports] + parts, audio=audio)
-    if command in ("check-data", "train", "align"):  # Features lead to their data dir's transcripts.
+    if command in ("check-data", "train", "align", "fit-transcripts"):  # Features lead to their data dir's text.
         texts = (Place.DATA.at(work, path.name) / "text" for path in inputs if path == Place.FBANK.at(work, path.name))
         return replace(job, inputs=inputs + [text for text in texts if text.exists()])
     if command == "export-onnx":
@@ -95,6 +99,7 @@ def _refined(job: Job, command: str, settings: RecipeSettings) -> Job:
         inputs += [
             path for data in Place.DATA.found(work) for path in (data / "text", data / "utt2spk") if path.exists()
         ]
+        inputs += work.glob("data/skipped.txt")
         return replace(
             job, inputs=inputs, outputs=[p.at(work) for p in (Place.RESULTS, Place.RESULTS_TABLE, Place.REPORT)]
         )

@@ -83,7 +83,8 @@ def test_all_stages_and_then_only_what_is_stale(beeps, cli):
         ["decode", "rescore", "blob"], (0, 12)
     )
     page = (recipe / "exp/report.html").read_text()
-    assert "&lt;b&gt;" in page and "é&amp;" in page and page.count("<svg") == 3 and "http" not in page
+    assert "&lt;b&gt;" in page and "é&amp;" in page and page.count("<svg") == 3 and "://" not in page
+    assert "errors on the training set" in output and "poor result" not in output and "<audio" in page
 
     shipped = json.loads((recipe / "exp/export/weights.json").read_text())
     assert (shipped["lm_weight"], shipped["word_penalty"], shipped["beam"]) == (1.5, 0.5, 17)
