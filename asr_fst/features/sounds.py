@@ -64,7 +64,7 @@ def _files(folder: Path) -> list[Path]:
 def _beginnings(paths: list[Path], seconds: float, rate: int) -> Iterator[np.ndarray]:
     """Each file's first channel from its first sound on, with its peak at 1."""
     for path in paths:
-        kept, left = [], round(seconds * rate)
+        kept, left = list[np.ndarray](), round(seconds * rate)
         for block in read_audio_file(path, rate, channel=0):
             if len(block := block if kept else np.trim_zeros(block, "f")):
                 kept.append(block[:left])

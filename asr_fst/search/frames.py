@@ -284,8 +284,8 @@ def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, floa
             token = w.tokens[u64(index)]
             sink = _CandidateSink(w.candidates, w.transitions, w.frame_costs, index, token.cost, lm_weight, cutoff)
             count = expand(view, token.state, (cutoff - token.cost - look_ahead) * per_lm, sink, count)
-            if restart < np.inf and token.state != 0:
-                count = emit(sink, count, i64(0), np.int32(0), np.int32(0), final_cost(view, token.state) + restart)
+            if restart < np.inf and token.state != 0:  # an epsilon arc from a final state to the start
+                count = emit(sink, count, 0, 0, 0, final_cost(view, token.state) + restart)
         if count >= len(w.candidates):
             return -1, end, best
         for index in range(seen, count):

@@ -42,7 +42,7 @@ def describe_run(
         "the features": (x for u in utterances for x in ((u.id, u.speaker, len(u.frames)), u.frames[::500].tobytes())),
         "the number of processes": [processes],
     }
-    sounds = {"the noise": inputs.stage.noises, "the set of rooms": inputs.stage.rooms}
+    sounds = {"the noise": inputs.surroundings.noises, "the set of rooms": inputs.surroundings.rooms}
     data |= {name: (clip[::10].round(1).tobytes() for clip in clips) for name, clips in sounds.items()}
     return asdict(network) | asdict(settings) | {name: _digest(parts) for name, parts in data.items()}
 

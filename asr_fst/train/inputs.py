@@ -17,7 +17,7 @@ from asr_fst.lang.lang import Lang
 from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.train.examples import Examples
-from asr_fst.train.scenes import Stage
+from asr_fst.train.scenes import Surroundings
 from asr_fst.train.settings import TrainSettings
 
 
@@ -38,7 +38,7 @@ class Inputs:
         if self.sets[-1][1].fbank != self.features.fbank:
             raise InputError("the dev features have other filterbank settings than the training features", dev_dir)
         fbank = self.features.fbank
-        self.stage = Stage(
+        self.surroundings = Surroundings(
             fbank, read_noises(noises, fbank) if noises else (), read_rooms(rooms, fbank) if rooms else ()
         )
 

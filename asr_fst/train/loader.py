@@ -17,7 +17,7 @@ from asr_fst.nn.spans import speech_weights
 from asr_fst.train.batches import plan_batches
 from asr_fst.train.examples import Examples
 from asr_fst.train.processes import Processes
-from asr_fst.train.scenes import Scene, Stage, plan_scenes
+from asr_fst.train.scenes import Scene, Surroundings, plan_scenes
 from asr_fst.train.settings import TrainSettings
 
 _OWN_MEAN = 0.2  # with speaker normalisation, this share keeps its own mean, so that a lone file works too
@@ -44,13 +44,21 @@ class Loader(Protocol):
 
 
 class FeatureLoader:
-    """A `Loader` of stored filterbanks. For training, it has a `stage`, and shuffles and augments them."""
+    """A `Loader` of stored filterbanks. For training, it has `surroundings`, and shuffles and augments them."""
 
     def __init__(
-        self, examples: Examples, hmms: Hmms, settings: TrainSettings, processes: Processes, stage: Stage | None
+        self,
+        examples: Examples,
+        hmms: Hmms,
+        settings: TrainSettings,
+        processes: Processes,
+        surroundings: Surroundings | None,
     ) -> None:
         self.examples, self.hmms, self.settings, self.processes = examples, hmms, settings, processes
-        self.training, self.stage = stage is not None, stage or Stage(examples.features.fbank)
+        self.training, self.surroundings = (
+            surroundings is not None,
+            surroundings or Surroundings(examples.features.fbank),
+        )
         self._plans: dict[int, list[list[Scene]]] = {}
 
     def steps(self, epoch: int) -> int:
@@ -65,7 +73,7 @@ class FeatureLoader:
             rng = np.random.default_rng([settings.seed, epoch]) if self.training else None
             scenes = self.examples.scenes(rng, settings.stretch)
             scenes = plan_scenes(scenes, settings.join, settings.pauses, rng) if rng else scenes
-            budget = round(settings.batch_seconds / self.stage.fbank.frame_shift)
+            budget = round(settings.batch_seconds / self.surroundings.fbank.frame_shift)
             batches = plan_batches(np.array([scene.length for scene in scenes]), budget, rng)
             plan = [[scenes[index] for index in batch] for batch in batches]
             places = count * math.ceil(len(plan) / count) if self.training else len(plan)
@@ -74,7 +82,7 @@ class FeatureLoader:
 
     def _load(self, scenes: list[Scene]) -> Batch:
         rng, lengths = np.random.default_rng(torch.initial_seed()), np.array([scene.length for scene in scenes])
-        clean = self._padded([self.stage.frames(scene, rng) for scene in scenes])
+        clean = self._padded([self.surroundings.frames(scene, rng) for scene in scenes])
         pauses = np.zeros((*clean.shape[:2], 1), bool)
         for row, scene in zip(pauses, scenes, strict=True):
             for pause in scene.pause_slices():
@@ -95,12 +103,14 @@ class FeatureLoader:
         return self._moved(pad_frames(rows))
 
     def _with_own_sounds(self, features: Tensor, lengths: Tensor, rng: np.random.Generator) -> Tensor:
-        stage, (count, frames, _) = self.stage, features.shape
-        if stage.rooms and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
-            rooms = self._padded([stage.rooms[index] for index in rng.integers(len(stage.rooms), size=len(rows))])
+        surroundings, (count, frames, _) = self.surroundings, features.shape
+        if surroundings.rooms and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
+            rooms = self._padded(
+                [surroundings.rooms[index] for index in rng.integers(len(surroundings.rooms), size=len(rows))]
+            )
             features = features.index_put((self._moved(rows),), reverberate(features[rows], rooms))
-        if stage.noises and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
-            noises = self._moved(np.stack([stage.background(frames, rng) for _ in rows]))
+        if surroundings.noises and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
+            noises = self._moved(np.stack([surroundings.background(frames, rng) for _ in rows]))
             mixed = mix(features[rows], noises.exp(), frame_mask(lengths[rows], frames))
             features = features.index_put((self._moved(rows),), mixed)
         return features

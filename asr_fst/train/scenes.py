@@ -75,11 +75,11 @@ def _loudest(frames: np.ndarray) -> float:
 
 def _cut_from(clips: Sequence[np.ndarray], length: int, rng: np.random.Generator) -> np.ndarray:
     """So many frames from a random place in a random clip, which starts again where it ends."""
-    clip = clips[rng.integers(len(clips))]
+    clip = clips[int(rng.integers(len(clips)))]
     return clip.take(rng.integers(len(clip)) + np.arange(length), 0, mode="wrap").astype(np.float32)
 
 
-class Stage(NamedTuple):
+class Surroundings(NamedTuple):
     """Turns scenes into log mel energies. `noises` and `rooms` are the user's, from `features.sounds`."""
 
     fbank: Fbank

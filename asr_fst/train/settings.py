@@ -71,7 +71,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
 }
 
 # A speaker's mean is that of the stored utterances, with all their frames and no others.
-_WITH_SPEAKER_MEANS = {"mean_of": "all", "join": 0.0, "pauses": 0.0}
+_WITH_SPEAKER_MEANS: dict[str, Any] = {"mean_of": "all", "join": 0.0, "pauses": 0.0}
 
 
 def make_settings(config: str = "small", **changes: Any) -> tuple[NetworkSettings, TrainSettings]:

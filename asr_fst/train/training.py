@@ -38,7 +38,7 @@ from asr_fst.train.loader import FeatureLoader
 from asr_fst.train.objective import GraphObjective
 from asr_fst.train.priors import divide_by_priors
 from asr_fst.train.processes import Processes, join_processes
-from asr_fst.train.scenes import Stage
+from asr_fst.train.scenes import Surroundings
 from asr_fst.train.settings import TrainSettings
 from asr_fst.train.trainer import Trainer
 from asr_fst.train.tying import learn_tree, tie_units
@@ -61,7 +61,7 @@ class _Run:
     settings: TrainSettings
     processes: Processes
     checkpoint_seconds: float
-    stage: Stage
+    surroundings: Surroundings
 
     def phase(
         self, model: TrainedModel, train: Examples, dev: Examples | None, epochs: range, rows: Rows
@@ -80,8 +80,10 @@ class _Run:
             trainer.load(load_checkpoint(path))
             logger.info("resuming after %d epochs and %d steps", trainer.progress.epoch, trainer.progress.step)
         processes.gather(None)  # All have read the checkpoint before it is written again.
-        parts = ((train, self.stage), (dev, None))
-        loaders = [FeatureLoader(part, info.hmms, settings, processes, stage) for part, stage in parts if part]
+        parts = ((train, self.surroundings), (dev, None))
+        loaders = [
+            FeatureLoader(part, info.hmms, settings, processes, surroundings) for part, surroundings in parts if part
+        ]
         if processes.rank:
             list(trainer.run(*loaders))
         else:
@@ -163,7 +165,7 @@ def train_model(
             return
         info = replace(info, network=_as_described(info.network, description))
         settings = _as_described(settings, description)
-        run = _Run(folder, description, settings, processes, checkpoint_seconds, inputs.stage)
+        run = _Run(folder, description, settings, processes, checkpoint_seconds, inputs.surroundings)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)
         size = sum(weight.numel() for weight in model.network.parameters())

@@ -12,7 +12,7 @@ from asr_fst.features.feature_dir import Utterance
 from asr_fst.features.sounds import made_up_noises, read_noises, read_rooms
 from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.spans import Spans, speech_weights
-from asr_fst.train.scenes import Scene, Stage, plan_scenes
+from asr_fst.train.scenes import Scene, Surroundings, plan_scenes
 from asr_fst.train.settings import make_settings
 
 RATE = 16000
@@ -63,7 +63,7 @@ def test_each_voice_of_a_long_recording_loses_its_own_mean():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_epoch_has_each_utterance_once_and_in_its_place(seed):
-    rng, stage = np.random.default_rng(seed), Stage(Fbank())
+    rng, surroundings = np.random.default_rng(seed), Surroundings(Fbank())
     ramp = np.arange(80, dtype=np.float16) / 1024
     utterances = [
         Utterance(f"u{k}", f"s{k % 7}", (f"w{k}",), 1.0, np.tile(ramp * (k % 16 + 1), (rng.integers(20, 700), 1)))
@@ -74,7 +74,7 @@ def test_an_epoch_has_each_utterance_once_and_in_its_place(seed):
     assert 0.35 < sum(len(s.utterances) for s in scenes if len(s.utterances) > 1) / 300 <= 0.5
     assert 0 < sum(not scene.utterances for scene in scenes) < 30
     for scene in scenes:
-        frames, is_speech = stage.frames(scene, rng), np.ones(scene.length, bool)
+        frames, is_speech = surroundings.frames(scene, rng), np.ones(scene.length, bool)
         for pause in scene.pause_slices():
             is_speech[pause] = False
         assert frames.shape == (scene.length, 80) and frames.min() >= FLOOR
@@ -98,8 +98,13 @@ def test_a_room_changes_energies_as_it_changes_the_samples(tmp_path):
 def test_noise_is_added_5_to_30_decibels_below_the_speech(tmp_path):
     torch.manual_seed(0)
     soundfile.write(tmp_path / "fan.flac", np.random.default_rng(0).normal(0, 1e-3, 4000), 8000)
-    stage, speech = Stage(Fbank(), read_noises(tmp_path, Fbank())), features_of(syllables(1)).expand(50, -1, -1)
-    noise = torch.from_numpy(stage.background(speech.shape[1], np.random.default_rng(0))).exp().expand(50, -1, -1)
+    surroundings, speech = (
+        Surroundings(Fbank(), read_noises(tmp_path, Fbank())),
+        features_of(syllables(1)).expand(50, -1, -1),
+    )
+    noise = (
+        torch.from_numpy(surroundings.background(speech.shape[1], np.random.default_rng(0))).exp().expand(50, -1, -1)
+    )
     mixed = mix(speech, noise, torch.ones_like(speech[:, :, :1]))
     ratios = 10 * (speech.exp().sum((1, 2)) / (mixed.exp() - speech.exp()).sum((1, 2))).log10()
     assert 4.9 < ratios.min() < 8 and 27 < ratios.max() < 30.1
