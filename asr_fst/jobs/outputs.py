@@ -77,7 +77,7 @@ def check_dir(path: str | Path, marker: str) -> Receipt:
     """Refuses a folder that `whole_dir` may not write. Returns its receipt."""
     target = Path(path)
     receipt = Receipt.read(target / FOLDER_RECEIPT)
-    if (target / marker).exists() or any(Path(name).match(marker) for name in receipt.files):
+    if any(target.glob(marker)) or any(Path(name).match(marker) for name in receipt.files):
         return receipt
     if target.exists() and (not target.is_dir() or any(target.glob("[!.]*"))):
         raise InputError(f"this exists and is not an earlier output (it has no {marker}); name another folder", path)

@@ -102,7 +102,10 @@ def test_our_model_finds_its_graph_and_agrees_with_decode(cli, tmp_path, monkeyp
     np.savez("emissions.npz", noise=model.emissions(NOISE))
     cli("decode", "exp/graph", "emissions.npz", "out", "--model", "exp/model", "--word-penalty", -2, "--lattices")
     cli("transcribe", "exp/model", "noise.wav", "--word-penalty", -2, "-o", "noise.ctm")
-    assert Path("noise.ctm").read_text() == Path("out/ctm").read_text() != ""
+    found, expected = (np.loadtxt(name, str) for name in ("noise.ctm", "out/ctm"))
+    assert len(found) > 3 and found[:, :5].tolist() == expected[:, :5].tolist()
+    # Only `transcribe` also weighs paths of several sentences.
+    np.testing.assert_allclose(found[:, 5].astype(float), expected[:, 5].astype(float), atol=0.01)
 
 
 def test_wav2vec2_on_real_speech(need, shared_data, cli, tmp_path):

@@ -68,7 +68,7 @@ def values(work):
 
 def spoil(text):
     """Makes the last two of each transcript's three words one that the lexicon lacks."""
-    text.write_text("".join(f"{name} {words[0]} <i>x <i>x\n" for name, words in read_transcripts(text).items()))
+    text.write_text("".join(f"{name} {words[0]} <ix> <ix>\n" for name, words in read_transcripts(text).items()))
 
 
 def pitch(player):
@@ -102,11 +102,11 @@ def test_a_poor_run_says_why(work, cli, unit):
     printed, kept = cli("report", work, "--unit", unit), sum(len(w[0]) for w in read_transcripts(text).values())
     assert "Warning: This is a poor result" in printed and printed.endswith((work / "exp/results.txt").read_text())
     found = values(work)
-    assert found["next_steps"][0]["cause"] == "missing words" and found["causes"]["missing"]["words"] == ["<i>x"]
+    assert found["next_steps"][0]["cause"] == "missing words" and found["causes"]["missing"]["words"] == ["<ix>"]
     assert found["causes"]["missing"]["share"] == round(100 * (2 / 3 if unit == "word" else 32 / (32 + kept)), 2)
     assert 30 < found["causes"]["search"]["rate"] <= found["causes"]["first_pass_rate"]
     page = (work / "exp/report.html").read_text()
-    assert "&lt;i&gt;x" in page and "<i>x" not in page and page.count("<audio") == 12
+    assert "&lt;ix&gt;" in page and "<ix>" not in page and page.count("<audio") == 12
 
 
 def test_the_test_set_brings_a_warning_but_sways_no_step(work, cli):

@@ -62,7 +62,7 @@ def test_search_lattice_and_rescoring_equal_brute_force(seed, topology, tmp_path
         assert tuple(words) == min(expected, key=expected.get)
 
 
-@pytest.mark.parametrize(("seed", "topology"), [(0, "hmm2"), (2, "hmm2"), (4, "lr2"), (6, "lr2-skip")])
+@pytest.mark.parametrize(("seed", "topology"), [(0, "hmm2"), (2, "hmm2"), (4, "lr2"), (2, "lr2-skip")])
 def test_several_sentences_equal_brute_force(seed, topology, tmp_path, cli):
     toy = Toy(seed, tmp_path, cli)
     toy.lm.grams |= {("<s>", word): -0.1 for word in toy.prons} | {(word, "</s>"): -0.05 for word in toy.prons}
