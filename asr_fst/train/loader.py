@@ -55,10 +55,8 @@ class FeatureLoader:
         surroundings: Surroundings | None,
     ) -> None:
         self.examples, self.hmms, self.settings, self.processes = examples, hmms, settings, processes
-        self.training, self.surroundings = (
-            surroundings is not None,
-            surroundings or Surroundings(examples.features.fbank),
-        )
+        self.training = surroundings is not None
+        self.surroundings = surroundings or Surroundings(examples.features.fbank)
         self._plans: dict[int, list[list[Scene]]] = {}
 
     def steps(self, epoch: int) -> int:
@@ -82,7 +80,7 @@ class FeatureLoader:
 
     def _load(self, scenes: list[Scene]) -> Batch:
         rng, lengths = np.random.default_rng(torch.initial_seed()), np.array([scene.length for scene in scenes])
-        clean = self._padded([self.surroundings.frames(scene, rng) for scene in scenes])
+        clean = self._moved(pad_frames([self.surroundings.frames(scene, rng) for scene in scenes]))
         pauses = np.zeros((*clean.shape[:2], 1), bool)
         for row, scene in zip(pauses, scenes, strict=True):
             for pause in scene.pause_slices():
@@ -99,18 +97,13 @@ class FeatureLoader:
     def _moved(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.processes.device)
 
-    def _padded(self, rows: list[np.ndarray]) -> Tensor:
-        return self._moved(pad_frames(rows))
-
     def _with_own_sounds(self, features: Tensor, lengths: Tensor, rng: np.random.Generator) -> Tensor:
-        surroundings, (count, frames, _) = self.surroundings, features.shape
-        if surroundings.rooms and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
-            rooms = self._padded(
-                [surroundings.rooms[index] for index in rng.integers(len(surroundings.rooms), size=len(rows))]
-            )
+        own, (count, frames, _) = self.surroundings, features.shape
+        if own.rooms and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
+            rooms = self._moved(pad_frames([own.rooms[k] for k in rng.integers(len(own.rooms), size=len(rows))]))
             features = features.index_put((self._moved(rows),), reverberate(features[rows], rooms))
-        if surroundings.noises and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
-            noises = self._moved(np.stack([surroundings.background(frames, rng) for _ in rows]))
+        if own.noises and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
+            noises = self._moved(np.stack([own.background(frames, rng) for _ in rows]))
             mixed = mix(features[rows], noises.exp(), frame_mask(lengths[rows], frames))
             features = features.index_put((self._moved(rows),), mixed)
         return features
