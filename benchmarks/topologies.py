@@ -40,7 +40,8 @@ SYSTEMS = {
     "lr3-sil": "--topology lr3-sil",
 }
 CONDITIONS = {"as it is": (1, None), "0.8x speed": (0.8, None), "1.25x speed": (1.25, None), "noise, 10 dB": (1, 10)}
-TRAIN_OPTIONS = "--epochs 30 --learning-rate 0.012 --batch-seconds 40"
+# The clips are tidy, so the models learn without added pauses, which would teach every topology where words end.
+TRAIN_OPTIONS = "--epochs 30 --learning-rate 0.012 --batch-seconds 40 --mean-of all --join 0 --pauses 0 --gain 0"
 SETS = ("dev", "test")
 LM_WEIGHTS = (0.3, 0.5, 0.7, 1, 1.5, 2)
 
