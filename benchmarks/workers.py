@@ -76,12 +76,13 @@ def ours(graph: str, emissions: str, settings: str) -> dict:
 def our_rescoring(decoded: str, lm: str, weights: str) -> dict:
     """Loading the LM and the lattices, rescoring, and the transcripts under each weight."""
     from asr_fst.lattice.rescore_dir import Rescoring
+    from asr_fst.lattice.tuning import sweep
 
     pairs, texts = [(weight, 0.0) for weight in json.loads(weights)], []
 
     def rescore() -> None:
         rescoring = Rescoring(decoded, lm)
-        texts[:] = rescoring.sweep(list(rescoring.archive), pairs)
+        texts[:] = sweep(rescoring.lattices(list(rescoring.archive)), pairs)
 
     return {"seconds": best_time(rescore), "text": texts[0]}
 
