@@ -262,12 +262,24 @@ def _has_room(w: Workspace, candidates: int, tokens: int) -> bool:
 
 
 @inline
+def _restart(view: Any, w: Workspace, start: int, stop: int, cutoff: float, count: int) -> int:
+    """Gives each of these tokens that is in a final state an epsilon arc to the start, for the next sentence."""
+    status = w.status[0]
+    for index in range(start, stop):
+        token = w.tokens[u64(index)]
+        sink = _CandidateSink(w.candidates, w.transitions, w.frame_costs, index, token.cost, status.lm_weight, cutoff)
+        if token.state != 0:
+            count = emit(sink, count, 0, 0, 0, final_cost(view, token.state) + status.restart)
+    return count
+
+
+@inline
 def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, float]:
     """Gathers the candidates of the current tokens, and of those that epsilon arcs add after them.
 
     Returns the number of candidates (-1 if out of room), the end of the tokens, and the best candidate's cost.
     """
-    status, spare, restart = w.status[0], len(w.tokens) - 1, w.status[0].restart
+    status, spare = w.status[0], len(w.tokens) - 1
     look_ahead, lm_weight, margin = status.look_ahead, status.lm_weight, beam - status.least_output
     # The best token goes first, in a batch of its own, to seed the cutoff.
     w.tokens[spare] = w.tokens[status.best]
@@ -284,8 +296,8 @@ def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, floa
             token = w.tokens[u64(index)]
             sink = _CandidateSink(w.candidates, w.transitions, w.frame_costs, index, token.cost, lm_weight, cutoff)
             count = expand(view, token.state, (cutoff - token.cost - look_ahead) * per_lm, sink, count)
-            if restart < np.inf and token.state != 0:  # an epsilon arc from a final state to the start
-                count = emit(sink, count, 0, 0, 0, final_cost(view, token.state) + restart)
+        if status.restart < np.inf:
+            count = _restart(view, w, start, stop, cutoff, count)
         if count >= len(w.candidates):
             return -1, end, best
         for index in range(seen, count):
