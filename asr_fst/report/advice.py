@@ -91,7 +91,10 @@ def _acoustics(c: Causes) -> Iterator[Step]:
     speech = f" ({duration_text(c.hours)} now)" if c.hours else ""
     more = f"Train on more speech from more speakers{speech}, or use a Hugging Face CTC model with --pretrained NAME."
     training, unexplained = c.training, max(c.rate - lost, 0)
-    if training and training.misfit > _LEARNED:
+    own = training.rate if training else None
+    # MMI leaves the order of units to the LM, so its misfit is high. But the LM can recite a tiny training set unaided.
+    recognised = own is not None and own < _FAIR_RATE / 2 and (c.hours or 0) >= _FEWEST_HOURS
+    if training and training.misfit > _LEARNED and not recognised:
         epochs = max(training.epochs * (4 if training.misfit > 3 * _LEARNED else 2), 30)
         text = f"The model has not learned its training set (misfit {training.misfit:.1f}; a good one is under "
         text += f"{_LEARNED:g}). Train longer with --epochs {epochs}. If the misfit stays, listen to the training "
@@ -106,7 +109,6 @@ def _acoustics(c: Causes) -> Iterator[Step]:
     if not training:
         text = "Run again with --stage 6, whose training figures tell too few epochs from too little speech."
         yield Step("not measured", 0.4 * unexplained, text)
-    own = training.rate if training else None
     if own is not None and (gap := c.first_pass_rate - own - lost) > 0.3 * c.first_pass_rate:
         text = f"The first pass has {own:.1f}% errors on speech that it was trained on, and "
         yield Step("little speech", 0.6 * min(gap, unexplained), f"{text}{c.first_pass_rate:.1f}% on dev. {more}")

@@ -25,6 +25,8 @@ def lacking(*words, **more):
     [
         (replace(POOR, training=TRAINING), "more speech"),
         (replace(POOR, training=replace(POOR.training, misfit=25, epochs=20)), "--epochs 80"),
+        (replace(POOR, training=replace(TRAINING, misfit=15)), "more speech"),  # as after MMI
+        (replace(POOR, training=replace(TRAINING, misfit=15), hours=0.02), "--epochs 120"),
         (replace(POOR, training=None), "--stage 6"),
         (replace(POOR, training=None, pretrained=True, search=replace(SEARCH, rate=50)), "--pretrained NAME"),
         (replace(POOR, perplexity=Perplexities(300, 7)), '--lm-text ""'),
