@@ -17,7 +17,7 @@ from asr_fst.recognize.graphs import PRETRAINED, find_graph, open_graph, tuned_s
 from asr_fst.recognize.greedy import greedy_words
 from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords, with_room_for
 from asr_fst.recognize.samples import Converter, as_samples, by_channel, checked_rate, converted
-from asr_fst.recognize.segments import LONGEST, Piece, Splitter
+from asr_fst.recognize.segments import LONGEST, Piece, Splitter, is_steady_noise
 from asr_fst.recognize.stream import Stream
 from asr_fst.search.search import Search
 from asr_fst.search.settings import BOOST, SearchSettings
@@ -116,7 +116,7 @@ class Recognizer:
 
     def _recognize(self, piece: Piece) -> Transcript:
         offset, samples = piece
-        if samples.min() == samples.max():  # A model that normalises its input would make words of digital silence.
+        if is_steady_noise(samples, self.model.sample_rate):  # A model that normalises its input may hear words in it.
             return Transcript([])
 
         def time(seconds: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 LONGEST = 30.0  # seconds
 _HOP = 0.1  # seconds; loudness is measured, and cuts are made, in these steps
 _SPEECH_RISE, _STEADY_RISE, _DEEPEST = 10.0, 4.0, 50.0  # decibels
+_BANDS, _STEADY_BAND = 8, 4.5  # up to 4 kHz; and the decibels by which noise wavers in one
 _QUIET_SHARE = 0.35  # of the way from the quietest step to the loudest
 _LEAD_IN = 2.0  # seconds of steady sound that are kept before speech
 
@@ -23,6 +24,17 @@ def sample_power(samples: np.ndarray) -> float:
 
 def fbank_power(frames: np.ndarray) -> float:
     return float(np.exp(frames, dtype=np.float64).mean())
+
+
+def is_steady_noise(samples: np.ndarray, rate: float) -> bool:
+    """Whether this is digital silence, or a second or more in which no band of speech's spectrum rises or falls."""
+    size = round(_HOP * rate)
+    if (hops := (len(samples) - 1) // size) < 1 / _HOP:
+        return bool(samples.min() == samples.max())
+    windows = np.diff(samples)[: hops * size].reshape(hops, size) * np.hanning(size)  # The difference flattens rumble.
+    spectra = np.abs(np.fft.rfft(windows)[:, round(100 * _HOP) : round(4000 * _HOP)]) ** 2
+    levels = 10 * np.log10(np.stack([band.sum(1) for band in np.array_split(spectra, _BANDS, 1)]) + 1e-12)
+    return bool(np.diff(np.percentile(levels, [20, 50, 100], 1), axis=0).max() < _STEADY_BAND)
 
 
 def _ends_in_pause(levels: list[float], hops: int) -> bool:

@@ -20,7 +20,7 @@ from asr_fst.lattice.hypothesis import Transcript, Word
 from asr_fst.recognize import recognizer
 from asr_fst.recognize.formats import Source, as_srt
 from asr_fst.recognize.greedy import greedy_words
-from asr_fst.recognize.segments import Splitter
+from asr_fst.recognize.segments import Splitter, is_steady_noise
 
 
 @pytest.fixture(autouse=True)
@@ -227,3 +227,14 @@ def test_each_channel_of_a_call_has_its_own_words():
     assert sorted(path.name for path in Path("out").glob("*.srt")) == ["call-ch0.srt", "call-ch1.srt"]
     assert transcribe("-", "--rate", 8000, "--channels", 2, "--channel", 1, stdin=pcm(call)) == "UP WE GO\n"
     assert attempt("a.wav", "call.wav", "--channel", "1")[:2] == (1, "call-ch1 UP WE GO\n")
+
+
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_steady_noise_is_told_from_faint_speech_in_it(rate):
+    rng, said = np.random.default_rng(0), speak("GO", rate)
+    hiss, hum = rng.normal(0, 0.01, 20 * rate), 0.1 * np.sin(2 * np.pi * 57 * np.arange(20 * rate) / rate)
+    for noise in (0 * hiss, hiss, hum + hiss / 100, np.convolve(hiss, 0.98 ** np.arange(400), "same")):
+        assert is_steady_noise(noise, rate)
+        noise[rate : rate + len(said)] += said * max(noise.std(), 1e-4) / said.std() / 2
+        assert not is_steady_noise(noise, rate)
+    assert not is_steady_noise(said[: rate // 10], rate)
