@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_fst.features.fbank import FLOOR
+from asr_fst.features.fbank import DECIBEL, FLOOR
 
 _MASK_FRAMES = 12  # the longest time mask
 _NOISE_SNR_DB = (5.0, 30.0)
@@ -61,7 +61,7 @@ def reverberate(features: Tensor, rooms: Tensor) -> Tensor:
 
 def change_gain(features: Tensor, decibels: float) -> Tensor:
     """The network takes off any gain, but for this: the faint parts of quiet audio sink to the filterbank's floor."""
-    return (features + _uniform(-decibels, decibels, features, 1, 1) * (math.log(10) / 10)).clamp(min=FLOOR)
+    return (features + _uniform(-decibels, decibels, features, 1, 1) * DECIBEL).clamp(min=FLOOR)
 
 
 def _spans(size: int, starts: Tensor, widths: Tensor) -> Tensor:

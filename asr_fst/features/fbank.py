@@ -9,6 +9,7 @@ from asr_fst.io.audio import to_mono
 
 _BLOCK = 1 << 16  # samples handed over at a time, since the library wants a list
 CEPSTRA = 13
+DECIBEL = np.log(10) / 10  # in log energy
 FLOOR = -15.9375  # the log energy of digital silence: that of float32's epsilon, as float16 stores it
 
 

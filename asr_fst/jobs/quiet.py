@@ -1,4 +1,4 @@
-"""Silences work whose warnings another step has already given."""
+"""Silences work whose warnings are of no use to the user, or were given by another step."""
 
 import logging
 from collections.abc import Iterator

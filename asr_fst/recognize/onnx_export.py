@@ -1,11 +1,9 @@
 """Exports a trained model to ONNX, with the files that recognition needs beside it."""
 
-import logging
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,7 @@ from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE, Units
 from asr_fst.jobs.atomic import scratch_for
 from asr_fst.jobs.outputs import Kind, whole_file
+from asr_fst.jobs.quiet import quietly
 from asr_fst.nn.trained import WEIGHTS_FILE, TrainedModel
 from asr_fst.recognize.onnx import INPUTS, ONNX_FILE, OUTPUTS, open_session, require_packages
 
@@ -31,7 +30,8 @@ def export_onnx(model_dir: str | Path, out: str | Path, int8: bool = False) -> N
     model, folder = TrainedModel.load(model_dir, torch.device("cpu")), Path(out)
     if (folder / WEIGHTS_FILE).exists() or (folder / "words.txt").exists():
         raise InputError("this is a model dir, a lang dir or an exported graph; name a folder for the export", out)
-    with scratch_for(folder) as described, ExitStack() as files, _quietly():
+    with scratch_for(folder) as described, ExitStack() as files, quietly(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The exporter and the quantiser report at length on their own workings.
         model.info.save(described)
         column_names(model.info).write(described / "tokens.txt")
         # The files take their places in the reverse of this order, and model.json marks a finished export.
@@ -54,18 +54,6 @@ def column_names(units: Units) -> SymbolTable:
     firsts: dict[str, int] = {}
     names = [units.unit_names[unit] for unit in owners]
     return SymbolTable(name if firsts.setdefault(name, at) == at else f"{name}_{at}" for at, name in enumerate(names))
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter and the quantiser report at length on their own workings."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 def _example(model: TrainedModel, *lengths: int) -> tuple[torch.Tensor, torch.Tensor]:

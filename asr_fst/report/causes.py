@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from asr_fst.data.skipped import SKIPPED
 from asr_fst.errors import InputError
 from asr_fst.io.store import stored_json
 from asr_fst.jobs.quiet import quietly
@@ -187,7 +188,7 @@ def _training(results: Results) -> Training | None:
 
 
 def _skipped(work: Path) -> dict[str, int]:
-    path = Place.DATA.at(work, "skipped.txt")
+    path = Place.DATA.at(work, SKIPPED)
     lines = read_lines(path) if path.exists() else ()  # Each is `name<TAB>cause: details`.
     return dict(Counter(line.partition("\t")[2].partition(": ")[0] for _, line in lines).most_common())
 

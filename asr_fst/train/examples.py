@@ -14,6 +14,7 @@ from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.lang.reserved import some
 from asr_fst.nn.model_dir import ModelInfo
+from asr_fst.train.fit_dir import NO_PRONUNCIATION, TOO_LONG, TOO_SHORT
 from asr_fst.train.scenes import Scene
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ _MAX_CELLS = 1 << 28  # output frames x states, which the loss holds in 2 GB
 
 
 class Examples:
-    """The utterances of a feature folder that can be aligned. The others are counted, named and left out."""
+    """The utterances of a feature folder that can be aligned. The others are named, and `left_out` says why."""
 
     def __init__(self, name: str, features: Features, graphs: TranscriptGraphs, info: ModelInfo) -> None:
         self.name, self.features, self.graphs = name, features, graphs
@@ -32,8 +33,9 @@ class Examples:
         self._limits = self._frame_limits(pronounced, info)
         short = [u.id for u in pronounced if len(u.frames) < self._limits[u.id][0]]
         long = [u.id for u in pronounced if len(u.frames) > self._limits[u.id][1]]
-        left_out = {*short, *long}
-        self.usable = [u for u in pronounced if u.id not in left_out]
+        self.left_out = {u.id: NO_PRONUNCIATION for u in everything if u.id not in self._limits}
+        self.left_out |= dict.fromkeys(long, TOO_LONG) | dict.fromkeys(short, TOO_SHORT)
+        self.usable = [u for u in everything if u.id not in self.left_out]
         self._report_lengths(short, long, info)
         copies = {key: list(group) for key, group in groupby(features.utterances, lambda u: u.id)}
         self._copies = [[copy for copy in copies[u.id] if len(copy.frames)] for u in self.usable]

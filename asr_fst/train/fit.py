@@ -15,8 +15,7 @@ from asr_fst.jobs.quiet import quietly
 from asr_fst.loss.forward_backward import forward_backward
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.search.emissions import write_emissions
-from asr_fst.train.examples import Examples
-from asr_fst.train.fit_dir import EMISSIONS, LISTED, MARKER, NO_PRONUNCIATION, TOO_LONG, TOO_SHORT, Fit
+from asr_fst.train.fit_dir import EMISSIONS, LISTED, MARKER, Fit
 from asr_fst.train.inputs import Inputs
 
 _SAMPLE_UTTERANCES, _SAMPLE_SECONDS = 200, 600
@@ -45,13 +44,6 @@ def _first(utterances: Sequence[Utterance], frames: float) -> Sequence[Utterance
     return utterances[: int(np.cumsum([len(u.frames) for u in utterances]).searchsorted(frames)) + 1]
 
 
-def _cause(utterance: Utterance, examples: Examples, model: TrainedModel) -> str:
-    if not all(map(examples.graphs.pronunciations, utterance.words)):
-        return NO_PRONUNCIATION
-    fewest = examples.expand([utterance], model.info.hmms).min_frames()[0]
-    return TOO_SHORT if len(utterance.frames) <= max(fewest - 1, 0) * model.info.network.subsampling else TOO_LONG
-
-
 def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: float) -> Fit:
     """Checks a random sample of at most so many hours."""
     with whole_dir(out, MARKER) as folder:
@@ -70,11 +62,10 @@ def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: fl
             heard = model.utterance_emissions(features, u)
             misfits[u.id] = misfit(examples.expand([u], hmms), anything, heard, model.frame_shift)
         misfits = dict(sorted(misfits.items(), key=lambda item: -item[1]))
-        left_out = {u.id: _cause(u, examples, model) for u in features.originals if u.id not in usable}
         sample = sorted(u.id for u in _first(examples.usable[:_SAMPLE_UTTERANCES], _SAMPLE_SECONDS / fbank.frame_shift))
         kept = sorted({*sample, *list(misfits)[:LISTED]})
         emissions = ((name, model.utterance_emissions(features, usable[name])) for name in kept)
         write_emissions(folder / EMISSIONS, emissions, model.frame_shift)
-        fit = Fit(len(everything), misfits, dict(sorted(left_out.items())), find_suspects(misfits), sample)
+        fit = Fit(len(everything), misfits, dict(sorted(examples.left_out.items())), find_suspects(misfits), sample)
         fit.save(folder)
     return fit

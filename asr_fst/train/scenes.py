@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asr_fst.features.fbank import FLOOR, Fbank
+from asr_fst.features.fbank import DECIBEL, FLOOR, Fbank
 from asr_fst.features.feature_dir import Utterance
 from asr_fst.features.padding import stretched
 from asr_fst.features.sounds import made_up_noises
@@ -13,7 +13,6 @@ from asr_fst.features.sounds import made_up_noises
 _MOST_JOINED, _LONGEST_JOINED = 5, 2000  # utterances, and frames
 _MEAN_PAUSE, _LONGEST_PAUSE = 60, 300  # frames
 _WORDLESS = 0.2  # scenes of noise alone for each scene of speech, times the chance of a pause
-_DECIBEL = np.log(10) / 10
 
 
 class Scene(NamedTuple):
@@ -90,7 +89,7 @@ class Surroundings(NamedTuple):
         parts = [stretched(u.frames, length) for u, length in zip(scene.utterances, scene.lengths, strict=True)]
         if len(parts) == 1 and not any(scene.pauses):
             return parts[0]
-        parts = [part + np.float32(rng.uniform(-4, 4) * _DECIBEL) for part in parts]
+        parts = [part + np.float32(rng.uniform(-4, 4) * DECIBEL) for part in parts]
         level = max(map(_loudest, parts), default=rng.uniform(0, 10))
         filling = self._filling(sum(scene.pauses), level, rng)
         pauses = np.split(filling, np.cumsum(scene.pauses or [0] * (len(parts) + 1))[:-1])
@@ -105,7 +104,7 @@ class Surroundings(NamedTuple):
         steady, bursts = made_up_noises(self.fbank)
         clips, below = (bursts, rng.uniform(0, 30)) if kind < 0.5 else (steady, rng.uniform(10, 60))
         noise = _cut_from(self.noises if self.noises and rng.random() < 0.5 else clips, length, rng)
-        return np.where(noise > FLOOR, noise + (level - _loudest(noise) - below * _DECIBEL), FLOOR).astype(np.float32)
+        return np.where(noise > FLOOR, noise + (level - _loudest(noise) - below * DECIBEL), FLOOR).astype(np.float32)
 
     def background(self, length: int, rng: np.random.Generator) -> np.ndarray:
         """A stretch of the user's noise."""
