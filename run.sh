@@ -10,14 +10,15 @@ root=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 stage_0() { # data
   step data local/prepare_corpus.py "$data" --corpus="$corpus" --url="$corpus_url" --script="$prepare_script" \
     --downloads="$downloads" --held-out="$held_out" --max-utterances="$max_utterances" \
-    --run-commands="$run_commands" --skip-bad="$skip_bad"
+    --train-hours="$train_hours" --run-commands="$run_commands" --skip-bad="$skip_bad"
 }
 
 stage_1() { # features
   [ -z "$pretrained" ] || return 0
-  step fbank_train local/compute_fbank.py "$data/train" "$fbank/train" --speeds="$speeds"
+  options=(--encoder="$encoder" --init="$init" --train-layers="$train_layers")
+  step fbank_train local/compute_fbank.py "$data/train" "$fbank/train" --speeds="$speeds" "${options[@]}"
   for set in "${sets[@]}"; do
-    step "fbank_$set" local/compute_fbank.py "$data/$set" "$fbank/$set"
+    step "fbank_$set" local/compute_fbank.py "$data/$set" "$fbank/$set" "${options[@]}"
   done
 }
 
@@ -50,7 +51,7 @@ stage_4() { # graph
 stage_5() { # train
   [ -z "$pretrained" ] || return 0
   options=(--dev="$fbank/dev" --topology="$topology" --context="$context" --epochs="$epochs" --seed="$seed"
-    --noise-dir="$noise_dir" --rir-dir="$rir_dir" "${train_options[@]}")
+    --init="$init" --noise-dir="$noise_dir" --rir-dir="$rir_dir" "${train_options[@]}")
   step check utils/check_data.py "$lang" "$fbank/train" --data="$data/train" --data="$data/dev" --lm="$g_fst" "${options[@]}"
   step train steps/train.py "$lang" "$fbank/train" "$model" "${options[@]}"
   if [ "$context" != mono ]; then
@@ -77,9 +78,10 @@ stage_6() { # decode
 
 stage_7() { # rescore: the weights are chosen on dev, and only then applied to test
   step rescore_dev steps/rescore.py "${decoded}_dev" "$large_arpa" "${rescored}_dev" --reference="$data/dev/text" \
-    --lm-weight="$lm_weights" --word-penalty="$word_penalties" --unit="$score_unit" --lang="$lang"
+    --lm-weight="$lm_weights" --word-penalty="$word_penalties" --unit="$score_unit" --lang="$lang" --neural-lm="$neural_lm"
   for set in "${test_sets[@]}"; do
-    step "rescore_$set" steps/rescore.py "${decoded}_$set" "$large_arpa" "${rescored}_$set" --weights-from="${rescored}_dev"
+    step "rescore_$set" steps/rescore.py "${decoded}_$set" "$large_arpa" "${rescored}_$set" --weights-from="${rescored}_dev" \
+      --neural-lm="$neural_lm"
   done
 }
 

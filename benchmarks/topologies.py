@@ -70,7 +70,7 @@ def prepare(data: Path, work: Path) -> None:
         command("compute-fbank", data / "train", work / "all", "--speeds", "0.9,1,1.1")
         features = Features.load(work / "all")
         kept = {utterance.id for utterance in features.originals[::4]}
-        write_features(work / "quarter", features.fbank, (u for u in features.utterances if u.id in kept))
+        write_features(work / "quarter", features.frontend, (u for u in features.utterances if u.id in kept))
 
 
 def trained(work: Path, system: str, part: str, seed: int, options: str) -> tuple[Path, Path]:

@@ -76,15 +76,32 @@ def ours(graph: str, emissions: str, settings: str) -> dict:
 def our_rescoring(decoded: str, lm: str, weights: str) -> dict:
     """Loading the LM and the lattices, rescoring, and the transcripts under each weight."""
     from asr_fst.lattice.rescore_dir import Rescoring
-    from asr_fst.lattice.tuning import sweep
 
     pairs, texts = [(weight, 0.0) for weight in json.loads(weights)], []
 
     def rescore() -> None:
         rescoring = Rescoring(decoded, lm)
-        texts[:] = sweep(rescoring.lattices(list(rescoring.archive)), pairs)
+        texts[:] = rescoring.sweep(list(rescoring.archive), pairs, [None])[0]
 
     return {"seconds": best_time(rescore), "text": texts[0]}
+
+
+def plain_transformers(name: str, *files: str) -> dict:
+    """Each file's text, one at a time: on a CPU, padded batches are no faster."""
+    from pathlib import Path
+
+    import soundfile
+    import torch
+    from transformers import AutoModelForCTC, AutoProcessor
+
+    processor, model = AutoProcessor.from_pretrained(name), AutoModelForCTC.from_pretrained(name, dtype="float32")
+    texts = {}
+    for file in files:
+        samples, rate = soundfile.read(file, dtype="float32")
+        with torch.inference_mode():
+            logits = model(**processor.feature_extractor(samples, sampling_rate=rate, return_tensors="pt")).logits
+        texts[Path(file).stem] = processor.batch_decode(logits.argmax(2))[0].replace("<pad>", "")
+    return texts
 
 
 if __name__ == "__main__":

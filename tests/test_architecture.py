@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = (
     "__main__ cli report recipe scoring recognize train compat align nn loss features data search lattice blob "
-    "graph hmm g2p lm lang fst io jobs"
+    "graph hmm g2p lm hub lang fst io jobs"
 )
 PLUMBING = "jit settings textio errors __init__"
 

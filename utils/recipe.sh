@@ -17,7 +17,7 @@ asr_fst() {
 use_python recipes
 variables=$(asr_fst recipe-settings -- "$@")
 eval "$variables"
-[ -z "$pretrained" ] || add_extras recipes,pretrained
+! $needs_transformers || add_extras recipes,pretrained
 
 # step NAME SCRIPT ARGUMENT...: runs one of our scripts as a job. --option=VALUE is left out if the value is empty.
 step() {

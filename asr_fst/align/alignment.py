@@ -50,13 +50,13 @@ def write_alignments(
                 failed[utterance.id] = f"no pronunciation of {some(missing)}"
                 continue
             graph = GraphBatch.expand([graphs.graph(utterance.words)], model.info.hmms)
-            if graph.sizes[0] * -(-len(utterance.frames) // model.info.network.subsampling) > MAX_CELLS:
+            if graph.sizes[0] * model.info.network.output_frames(len(utterance.frames)) > MAX_CELLS:
                 failed[utterance.id] = "too long; cut it into pieces of a few minutes at most"
                 continue
             if not (alignment := align(graph, model.utterance_emissions(features, utterance))):
                 failed[utterance.id] = "too short for its transcript"
                 continue
-            duration = round(len(utterance.frames) * features.fbank.frame_shift, 3)
+            duration = round(len(utterance.frames) * features.frontend.frame_shift, 3)
             tiers = _tiers(model.info, utterance, alignment, duration)
             for file, intervals in zip((words, phones), tiers.values(), strict=True):
                 file.writelines(ctm_line(utterance.id, text, start, end) for start, end, text in intervals)

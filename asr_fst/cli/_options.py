@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from asr_fst.hub.names import PRECISIONS
+
 INPUT = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 
@@ -21,7 +23,7 @@ unit_option = click.option(
 )
 
 
-def _numbers(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[float]:
+def parse_numbers(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[float]:
     try:
         return [float(number) for text in texts for number in text.replace(",", " ").split()]
     except ValueError:
@@ -33,5 +35,13 @@ def weight_grid_options(command: Callable[..., None]) -> Callable[..., None]:
     command = unit_option(lang_option(command))
     for name, what in (("--word-penalty", "costs of a word"), ("--lm-weight", "LM weights")):
         text = f"One or more {what}.  [default: the first pass's]"
-        command = click.option(name, metavar="W,...", multiple=True, callback=_numbers, help=text)(command)
+        command = click.option(name, metavar="W,...", multiple=True, callback=parse_numbers, help=text)(command)
     return command
+
+
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    default="auto",
+    help="Of a pretrained network. auto is int8 on x86 CPUs, with bfloat16 where the hardware has it.",
+)

@@ -15,7 +15,11 @@ from asr_fst.cli._options import INPUT, OUTPUT, engine_option
     "--model", type=INPUT, help="A model dir, whose topology, transitions, context tree and frame shift are used."
 )
 @click.option("--open-vocabulary", is_flag=True, help="Spell out unknown words. Needs letter or BPE units.")
-@click.option("--unknown-cost", type=click.FloatRange(0, 1000), help="LM cost of such a word, in nats.  [default: 4.5]")
+@click.option(
+    "--unknown-cost",
+    type=click.FloatRange(0, 1000),
+    help="LM cost of such a word, in nats.  [default: 4.5, or less for a pretrained model and few words]",
+)
 @engine_option
 def command(
     lang: Path,

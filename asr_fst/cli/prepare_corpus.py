@@ -24,6 +24,7 @@ _LIST = Kind("a list of entries that were left out")
     help="The share of the training speech (five hours at most) that a missing dev or test set gets.",
 )
 @click.option("--max-utterances", type=click.IntRange(1), help="Keep at most this many of each dev and test set.")
+@click.option("--train-hours", type=click.FloatRange(0, min_open=True), help="Keep about so much training speech.")
 @run_commands_option
 @skip_bad_option
 def command(
@@ -34,6 +35,7 @@ def command(
     downloads: Path,
     held_out: float,
     max_utterances: int | None,
+    train_hours: float | None,
     run_commands: bool,
     skip_bad: bool,
 ) -> None:
@@ -44,7 +46,7 @@ def command(
     a script provides, such as a lexicon, goes into DATA/local. DATA/skipped.txt lists what was left out, if anything.
     """
     from asr_fst.data.builder import Leniency
-    from asr_fst.data.corpus import SETS, complete_sets, prepare_corpus
+    from asr_fst.data.corpus import SETS, complete_sets, hold_out, prepare_corpus
     from asr_fst.data.skipped import SKIPPED, write_skipped
 
     if corpus and (
@@ -59,6 +61,8 @@ def command(
         sets = complete_sets({name: replace(part, skipped=()) for name, part in given.items()}, held_out)
         if max_utterances:
             sets |= {name: part.spread(max_utterances) for name, part in sets.items() if name != "train"}
+        if train_hours:
+            sets["train"] = hold_out(sets["train"], 3600 * train_hours, by_speaker=False)[1]
         summary = "".join(f"{name}: {part.describe()}\n" for name, part in sets.items())
         (local / "summary.txt").write_text(summary)
         for name, part in sets.items():

@@ -78,12 +78,14 @@ def command(
     rewritten = {(folder / name).resolve() for name in ("lexicon.txt", "tokens.txt")}
     inputs = [path for path in (lexicon, tokens, *texts, *transcripts) if path and path.resolve() not in rewritten]
     refuse_overwriting(folder, *inputs, *lms, *exclude, *filter(None, [lm_text]))
-    table = read_tokens(tokens) if tokens else None
+    table, tokenizer = read_tokens(tokens) if tokens else None, b""
     with whole_dir(folder, SETTINGS) as partial:
         if model:
-            from asr_fst.recognize.pretrained import pretrained_tokens
+            from asr_fst.hub.ctc import CtcVocabulary
+            from asr_fst.hub.source import Source
 
-            table = pretrained_tokens(model)
+            vocabulary = CtcVocabulary(Source.find(model))
+            table, tokenizer = vocabulary.tokens, vocabulary.tokenizer
         if lexicon:
             builder = LangBuilder.from_lexicon(lexicon, table, case)
             rules = choose_rules([], language, [entry.word for entry in builder.entries], table, bool(model))
@@ -104,7 +106,7 @@ def command(
                 counts, rules = count_clean_words(texts, transcripts, language, given, table)
             else:
                 counts = count_words(texts, transcripts)
-            builder = LangBuilder.from_words(counts, unit, vocab_size, table)
+            builder = LangBuilder.from_words(counts, unit, vocab_size, table, tokenizer)
         if clean_text:
             rules.save(partial)
             if model and table:

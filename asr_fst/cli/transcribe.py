@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from asr_fst.cli._options import INPUT
+from asr_fst.cli._options import INPUT, precision_option
 from asr_fst.cli._search_options import hotword_options, search_options
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ def _channel(ctx: click.Context, param: click.Parameter, text: str | None) -> in
 @click.option(
     "--longest", type=click.FloatRange(1, 3600), default=30.0, help="Cut longer audio where it is quietest; seconds."
 )
+@precision_option
 @search_options
 @hotword_options
 def command(
@@ -70,7 +71,7 @@ def command(
 
     MODEL is a model dir, an export folder, or a Hugging Face CTC model by name or folder. AUDIO `-` is live
     16-bit PCM on standard input, raw or with a WAV header. The search options default to those in
-    an export folder's weights.json. For a Hugging Face model, --lm-weight is 0.5, or 0.15 with a small --lm-text.
+    an export folder's weights.json. With --lm-text, --lm-weight follows the model's doubt about each utterance.
     A file that cannot be read is named and left out, and the status is then 1.
 
     \b

@@ -26,9 +26,9 @@ def command(
     DECODE_DIR is what `decode --lattices` wrote, and REF has its transcripts. The file also gets that search's beam
     and other settings. `decode --weights-from` reads it, and so does `transcribe` in an export folder.
     """
-    from asr_fst.lattice.tuning import CHOICE, weight_grid, write_tuned_weights
+    from asr_fst.lattice.tuning import describe_choice, weight_grid, write_tuned_weights
     from asr_fst.scoring.tuning import error_counter
 
     grid = weight_grid(decoded, lm_weight, word_penalty)
     chosen = write_tuned_weights(decoded, out, grid, lambda names: error_counter(reference, names, unit, lang))
-    click.echo(CHOICE.format(**chosen))
+    click.echo(describe_choice(chosen))

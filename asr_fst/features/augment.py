@@ -70,10 +70,12 @@ def _spans(size: int, starts: Tensor, widths: Tensor) -> Tensor:
     return (~((places >= 0) & (places < widths[:, :, None])).any(1)).float()
 
 
-def spec_augment(features: Tensor, mean: Tensor, time_share: float, bin_share: float) -> Tensor:
+def spec_augment(
+    features: Tensor, mean: Tensor, time_share: float, bin_share: float, longest: float = _MASK_FRAMES
+) -> Tensor:
     """Sets about those shares of the frames and of the bins to `mean`, in random spans."""
     frames, bins = features.shape[1:]
-    count = math.ceil(2 * time_share * frames / _MASK_FRAMES)
+    count = math.ceil(2 * time_share * frames / longest)
     widths = _uniform(0, 2 * time_share * frames / max(count, 1), features, count)
     times = _spans(frames, _uniform(0, 1, features, count) * (frames - widths), widths)
     widths = _uniform(0, bin_share * bins, features, 2)

@@ -1,4 +1,4 @@
-"""Computes the filterbanks of a data dir."""
+"""Computes the features of a data dir."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from asr_fst.data.recordings import read_segments
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Utterance, write_features
+from asr_fst.features.frozen import Frontend
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import select_shard
 from asr_fst.textio import split_fields
@@ -24,17 +25,19 @@ def read_utterances(data_dir: Path, shard: str | None = None) -> Iterator[tuple[
         yield utterance
 
 
-def compute_fbank(data_dir: Path, out: Path, speeds: Sequence[float] = (), shard: str | None = None) -> None:
+def compute_fbank(
+    data_dir: Path, out: Path, speeds: Sequence[float] = (), shard: str | None = None, frontend: Frontend | None = None
+) -> None:
     """Writes a feature folder with each utterance at its own speed, and at each of `speeds`."""
     if not all(0.5 <= speed <= 2 for speed in speeds):
         raise InputError("a speed must be from 0.5 to 2")
-    fbank = Fbank()
+    frontend = frontend or Fbank()
 
     def utterances() -> Iterator[Utterance]:
         for segment, samples, rate in read_utterances(data_dir, shard):
             words = tuple(split_fields(segment.text or ""))
             for speed in sorted({1.0, *speeds}):
-                frames = fbank.compute(samples, rate * speed).astype(np.float16)
+                frames = frontend.compute(samples, rate * speed).astype(np.float16)
                 yield Utterance(segment.id, segment.speaker or segment.id, words, speed, frames)
 
-    write_features(out, fbank, utterances(), data_dir)
+    write_features(out, frontend, utterances(), data_dir)

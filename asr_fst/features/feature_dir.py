@@ -1,4 +1,4 @@
-"""Feature folders: the filterbanks of a data dir, with each utterance's speaker and words, memory-mapped."""
+"""Feature folders: the frames of a data dir, with each utterance's speaker and words, memory-mapped."""
 
 import json
 import logging
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.features.fbank import Fbank
+from asr_fst.features.frozen import Frontend, read_frontend
 from asr_fst.io.store import load_arrays, save_arrays, stored_json
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.receipts import in_job
@@ -23,8 +23,8 @@ from asr_fst.textio import read_transcripts
 log = logging.getLogger(__name__)
 
 MARKER = "features.json"
-_VERSION = 1
-_PART_FRAMES = 1 << 20  # about three hours: the most that writing holds in memory
+_VERSION = 2
+_PART_VALUES = 80 << 20  # about three hours of filterbanks: the most that writing holds in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Utterance:
 class Features:
     """The utterances of a feature folder, in order of id and speed, however it was sharded."""
 
-    fbank: Fbank
+    frontend: Frontend
     utterances: Sequence[Utterance]
     texts: Mapping[Path, Sequence[str]] = field(default_factory=dict)  # the ids that came from each data dir's `text`
 
@@ -65,13 +65,13 @@ class Features:
             parts += (own := [_read_part(shard / f"part-{number}.bin") for number in range(count)])
             if text:
                 texts[text] += [u.id for part in own for u in part.originals]
-        if len({part.fbank for part in parts}) > 1:
-            raise InputError("the shards have different filterbank settings", path)
+        if len({part.frontend for part in parts}) > 1:
+            raise InputError("the shards are of different filterbanks or encoders", path)
         utterances = sorted((u for part in parts for u in part.utterances), key=lambda u: (u.id, u.speed))
         for one, other in zip(utterances, utterances[1:], strict=False):
             if (one.id, one.speed) == (other.id, other.speed):
                 raise InputError(f"{one.id} is in two shards; remove the shards of an earlier run", path)
-        return cls(parts[0].fbank, utterances, texts)
+        return cls(parts[0].frontend, utterances, texts)
 
     def with_current_texts(self) -> "Features":
         """With the words that the data dirs have now, and without the utterances that were deleted there."""
@@ -83,7 +83,7 @@ class Features:
                 if gone := [name for name in names if name not in transcripts]:
                     log.warning("%s no longer has %d utterance(s), which are left out: %s", path, len(gone), some(gone))
         pairs = ((u, current.get(u.id, u.words)) for u in self.utterances)
-        return Features(self.fbank, [replace(u, words=tuple(words)) for u, words in pairs if words is not None])
+        return Features(self.frontend, [replace(u, words=tuple(words)) for u, words in pairs if words is not None])
 
     @property
     def originals(self) -> list[Utterance]:
@@ -106,7 +106,7 @@ class Features:
 
 
 def write_features(
-    path: str | Path, fbank: Fbank, utterances: Iterable[Utterance], data_dir: Path | None = None
+    path: str | Path, frontend: Frontend, utterances: Iterable[Utterance], data_dir: Path | None = None
 ) -> None:
     """Writes a feature folder, whole or not at all."""
     # A job's shard is moved after it is written, so a relative path from it would lead astray.
@@ -114,8 +114,8 @@ def write_features(
     with whole_dir(path, MARKER) as folder:
         for number, part in enumerate(_parts(utterances)):
             rows = [(u.id, u.speaker, u.words, u.speed, len(u.frames)) for u in part]
-            frames = np.concatenate([np.empty((0, fbank.num_bins)), *(u.frames for u in part)], dtype=np.float16)
-            meta = {"fbank": asdict(fbank), "utterances": rows}
+            frames = np.concatenate([np.empty((0, frontend.num_bins)), *(u.frames for u in part)], dtype=np.float16)
+            meta = {"fbank": asdict(frontend), "utterances": rows}
             save_arrays(folder / f"part-{number}.bin", "features", _VERSION, meta, {"frames": frames})
         (folder / MARKER).write_text(json.dumps({"version": _VERSION, "parts": number + 1, "data": places}) + "\n")
 
@@ -124,11 +124,11 @@ def _parts(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
     part: list[Utterance] = []
     size = 0
     for utterance in utterances:
-        if size >= _PART_FRAMES:
+        if size >= _PART_VALUES:
             yield part
             part, size = [], 0
         part.append(utterance)
-        size += len(utterance.frames)
+        size += utterance.frames.size
     yield part
 
 
@@ -146,4 +146,4 @@ def _read_part(path: Path) -> Features:
     for name, speaker, words, speed, length in meta["utterances"]:
         utterances.append(Utterance(name, speaker, tuple(words), speed, arrays["frames"][start : start + length]))
         start += length
-    return Features(Fbank(**meta["fbank"]), utterances)
+    return Features(read_frontend(meta["fbank"]), utterances)

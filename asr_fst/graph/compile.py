@@ -12,13 +12,14 @@ from asr_fst.graph.context import apply_context
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources, tree_id
 from asr_fst.graph.lg import build_lg, sort_lexicon
-from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, with_unknown_cost
+from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, unknown_cost_for, with_unknown_cost
 from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.labels import output_rows
 from asr_fst.hmm.topology import Topology, get_topology
 from asr_fst.hmm.units import Units, read_model_json
 from asr_fst.lang.lang import Lang
+from asr_fst.lang.normalize import ALPHABET_FILE
 from asr_fst.lm.model import load_lm
 from asr_fst.lm.scorer import unigram_state
 
@@ -104,7 +105,8 @@ def compile_graph(
     """
     lang = Lang.load(lang_dir)
     hmms, tree = choose_units(lang, lang_dir, topology, model)
-    cost = (UNKNOWN_COST if unknown_cost is None else unknown_cost) if open_vocabulary else None
+    usual = unknown_cost_for(len(lang.words)) if Path(lang_dir, ALPHABET_FILE).exists() else UNKNOWN_COST
+    cost = (usual if unknown_cost is None else unknown_cost) if open_vocabulary else None
     lg, outputs, g = compile_lg(lang, load_g(lang, lm), cost)
     if not np.isfinite(lg.fst.final).any():
         raise InputError("no sentence of it can be pronounced with this lexicon", lm)

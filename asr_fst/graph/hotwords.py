@@ -8,7 +8,7 @@ import logging
 import math
 import re
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +27,7 @@ from asr_fst.jit import f32, implements
 from asr_fst.lang.cleaning import Cleaner
 from asr_fst.lang.lang import Lang, Pronunciations
 from asr_fst.lang.lexicon import Entry, read_lexicon
-from asr_fst.lang.reserved import NOT_WORDS, some
+from asr_fst.lang.reserved import NOT_WORDS, is_ordinary, some
 from asr_fst.lm.scorer import score_word, unigram_state
 from asr_fst.textio import read_lines, split_fields
 
@@ -113,7 +113,13 @@ class _Vocabulary:
             cause = f"is not in the lexicon, and cannot be guessed as it is {self._pronouncer.fault(text)}"
         if not found or text in NOT_WORDS:
             raise InputError(f"{text} {cause}; pronounce it in --hotword-lexicon", hotword.path, hotword.line)
-        return word or self.new.setdefault(text, len(lang.words) + len(self.new)), found
+        return word or self.new.setdefault(self._in_case(text), len(lang.words) + len(self.new)), found
+
+    @cached_property
+    def _in_case(self) -> Callable[[str], str]:
+        """Writes a new word in the case that all the graph's words have, if they have one."""
+        words = "".join(filter(is_ordinary, self.lang.words.symbols[:: len(self.lang.words) // 1000 + 1]))
+        return str.upper if words.isupper() else str.lower if words.islower() else str
 
     @cached_property
     def _pronouncer(self) -> "Pronouncer":

@@ -12,6 +12,11 @@ UNKNOWN_COST = 4.5  # nats: one running word in ninety is unknown
 _MAX_ARCS = 600_000
 
 
+def unknown_cost_for(words: int) -> float:
+    """The cost that suits an LM of so many words, taken from running text. It lacks the more, the fewer it has."""
+    return float(np.clip(0.67 * np.log(words) - 3, 0.5, UNKNOWN_COST))
+
+
 def with_unknown_cost(g: Fst, unigram: int, unknown: int, cost: float) -> tuple[Fst, int]:
     """G with the unknown word at this cost in its unigram state, and the state that the word then leads to."""
     first, last = g.offsets[unigram : unigram + 2]

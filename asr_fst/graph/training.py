@@ -13,7 +13,6 @@ from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.labels import token_labels
 from asr_fst.lang.lang import Lang
 
-MAX_HISTORIES = 1000  # of two or more units, in the denominator's n-gram
 _CACHED_GRAPHS = 20_000
 
 Arc = tuple[int, int, int, int, float]  # source, destination, input label, output label, cost
@@ -86,10 +85,11 @@ def sample_units(graph: Fst, rng: np.random.Generator) -> list[int]:
     return units
 
 
-def unit_ngram(sequences: Iterable[Sequence[int]], num_units: int, order: int) -> Fst:
+def unit_ngram(sequences: Iterable[Sequence[int]], num_units: int, order: int, histories: int = 1000) -> Fst:
     """The denominator of lattice-free MMI: a Witten-Bell n-gram of units, interpolated straight with the unigram.
 
-    It has no end mark: every history is final, at no cost.
+    Of the histories of two or more units it keeps the most frequent. It has no end mark: every history is final,
+    at no cost.
     """
     counts: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
     for sequence in sequences:
@@ -97,7 +97,7 @@ def unit_ngram(sequences: Iterable[Sequence[int]], num_units: int, order: int) -
         for end in range(1, len(units)):
             for start in range(max(end - order + 1, 0), end + 1):
                 counts[units[start:end]][units[end]] += 1
-    longer = sorted((h for h in counts if len(h) > 1), key=lambda h: (-counts[h].total(), len(h), h))[:MAX_HISTORIES]
+    longer = sorted((h for h in counts if len(h) > 1), key=lambda h: (-counts[h].total(), len(h), h))[:histories]
     states = {history: state for state, history in enumerate([*((u,) for u in range(num_units)), *longer, ()])}
 
     def arc(history: tuple[int, ...], unit: int, probability: float) -> Arc:

@@ -14,8 +14,13 @@ from asr_fst.hmm.hmms import Hmms
 from asr_fst.io.store import stored_json
 from asr_fst.lang.reserved import DISAMBIGUATION
 
-MODEL_VERSION = 3
+MODEL_VERSION = 4
 MODEL_FILE, HMMS_FILE, TREE_FILE = "model.json", "hmms.bin", "tree.bin"
+
+
+def is_model_dir(name: str | Path) -> bool:
+    """Whether a model is ours, and not another tool's."""
+    return bool(name) and (Path(name) / MODEL_FILE).exists()
 
 
 def model_json(folder: str | Path) -> AbstractContextManager[dict[str, Any]]:

@@ -25,7 +25,7 @@ def select_shard(items: Iterable[Item], shard: str | None) -> list[Item]:
     return everything[len(everything) * (index - 1) // count : len(everything) * index // count]
 
 
-def in_threads(work: Callable[[str], Result], names: Sequence[str], jobs: int) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Result], names: Sequence[Item], jobs: int) -> Iterator[Result]:
     """The results in order. Kernels release the GIL, so threads run side by side on one copy of a graph."""
     if jobs == 1:
         yield from map(work, names)

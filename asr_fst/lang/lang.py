@@ -17,7 +17,7 @@ from asr_fst.io.store import load_arrays, save_arrays, stored_json
 from asr_fst.lang.lexicon import Entry, read_lexicon
 from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary
 from asr_fst.lang.rules import Rules
-from asr_fst.lang.spelling import Speller
+from asr_fst.lang.spelling import SENTENCEPIECE_FILE, TOKENIZER_FILE, Speller
 
 if TYPE_CHECKING:
     from asr_fst.lang.cleaning import Cleaner
@@ -63,8 +63,9 @@ class Lang:
                 raise InputError(f"this is not a lang dir (it has no {name}); prepare-lang, stage 2, makes one", folder)
         settings = _read_settings(folder / SETTINGS)
         lang = replace(_load_parsed(folder) or _parse(folder), rules=Rules.load(folder))
-        if lang.speller and (folder / "bpe.model").exists():
-            lang = replace(lang, speller=replace(lang.speller, model=(folder / "bpe.model").read_bytes()))
+        for path in (folder / SENTENCEPIECE_FILE, folder / TOKENIZER_FILE):
+            if lang.speller and path.exists():
+                lang = replace(lang, speller=replace(lang.speller, model=path.read_bytes()))
         if settings is None:
             silence = find_silence(lang.tokens) if lang.unit != "bpe" else None
             return lang.with_silence(silence, DEFAULT_SIL_PROB if silence else 0.0, folder)

@@ -12,7 +12,7 @@ from asr_fst.lang.lang import DEFAULT_SIL_PROB, Lang, count_real_tokens, find_si
 from asr_fst.lang.lexicon import Entry, read_lexicon, write_lexicon
 from asr_fst.lang.lexicon_fst import disambiguation_numbers, lexicon_fst
 from asr_fst.lang.reserved import BACKOFF, BLANK, BOS, DISAMBIGUATION, EOS, EPS, UNKNOWN, find_unknown
-from asr_fst.lang.spelling import Speller
+from asr_fst.lang.spelling import Speller, model_file
 from asr_fst.lang.units import bpe_speller, letter_speller, spell_words
 from asr_fst.textio import split_fields
 
@@ -35,11 +35,16 @@ class LangBuilder:
 
     @classmethod
     def from_words(
-        cls, counts: Counter[str], unit: str = "char", size: int = 500, tokens: SymbolTable | None = None
+        cls,
+        counts: Counter[str],
+        unit: str = "char",
+        size: int = 500,
+        tokens: SymbolTable | None = None,
+        tokenizer: bytes = b"",
     ) -> "LangBuilder":
-        """Spells words with the given tokens, or else with their own letters or `size` BPE pieces."""
+        """Spells words with the given tokens and any `tokenizer`, or else with their letters or `size` BPE pieces."""
         if tokens:
-            speller = Speller.for_tokens(tokens)
+            speller = Speller.for_tokens(tokens, tokenizer)
         else:
             speller = bpe_speller(counts, size) if unit == "bpe" else letter_speller(counts)
         return cls(spell_words(counts, speller), speller.tokens, tokens is not None, bpe=speller.model)
@@ -91,7 +96,7 @@ class LangBuilder:
         lang.tokens.write(folder / "tokens.txt")
         lang.words.write(folder / "words.txt")
         if self.bpe:
-            (folder / "bpe.model").write_bytes(self.bpe)
+            (folder / model_file(self.bpe)).write_bytes(self.bpe)
         write_k2(lexicon_fst(lang), folder / "L.pt")
         write_k2(lexicon_fst(lang, self.numbers), folder / "L_disambig.pt")
         lang.save_settings(folder)

@@ -1,6 +1,7 @@
 """Spells words with letters or BPE pieces."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from asr_fst.lang.lexicon import Entry
 WORD_START = "\u2581"
 WORD_END = "|"
 WORD_ENDS = (WORD_END, "<space>")
+SENTENCEPIECE_FILE, TOKENIZER_FILE = "bpe.model", "tokenizer.json"
 
 
 def is_bracketed(symbol: str) -> bool:
@@ -26,7 +28,10 @@ def token_text(token: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Speller:
-    """Spells `start` + word with a sentencepiece `model`, or else with the longest tokens; then adds `end`."""
+    """Spells `start` + word with a `model`, or else with the longest tokens; then adds `end`.
+
+    The model is sentencepiece's, or the JSON of a Hugging Face tokenizer.
+    """
 
     tokens: SymbolTable
     start: str = ""
@@ -34,10 +39,10 @@ class Speller:
     model: bytes = b""
 
     @classmethod
-    def for_tokens(cls, tokens: SymbolTable) -> "Speller":
-        """Marks words in the way that the tokens allow."""
+    def for_tokens(cls, tokens: SymbolTable, model: bytes = b"") -> "Speller":
+        """Marks words in the way that the tokens allow. Letters need no `model`."""
         if any(token.startswith(WORD_START) for token in tokens):
-            return cls(tokens, start=WORD_START)
+            return cls(tokens, start=WORD_START, model=model)
         return cls(tokens, end=next((end for end in WORD_ENDS if end in tokens), ""))
 
     @classmethod
@@ -60,7 +65,7 @@ class Speller:
         if not word or WORD_START in word or (self.end and self.end in word):
             return None
         for form in dict.fromkeys((word, word.upper(), word.lower())):
-            pieces = self._processor.encode(form, out_type=str) if self.model else self._longest(self.start + form)
+            pieces = self._encode(form) if self.model else self._longest(self.start + form)
             if pieces and all(self.tokens.ids.get(piece) for piece in pieces):
                 return [*pieces, self.end] if self.end else pieces
         return None
@@ -81,8 +86,21 @@ class Speller:
         return max(map(len, self.tokens)) if self.start else 1
 
     @cached_property
-    def _processor(self) -> Any:
-        return load_sentencepiece(self.model)
+    def _encode(self) -> Callable[[str], list[str]]:
+        if model_file(self.model) == SENTENCEPIECE_FILE:
+            return functools.partial(load_sentencepiece(self.model).encode, out_type=str)
+        try:
+            from tokenizers import Tokenizer
+
+            tokenizer = Tokenizer.from_buffer(self.model)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"the lang dir's {TOKENIZER_FILE} cannot be read ({error})") from None
+        return lambda word: tokenizer.encode(word, add_special_tokens=False).tokens
+
+
+def model_file(model: bytes) -> str:
+    """Its name in a lang dir."""
+    return TOKENIZER_FILE if model.startswith(b"{") else SENTENCEPIECE_FILE
 
 
 def load_sentencepiece(model: bytes) -> Any:

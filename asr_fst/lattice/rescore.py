@@ -10,7 +10,6 @@ from asr_fst.fst.core import Arrays, Fst, frozen
 from asr_fst.fst.order import connect
 from asr_fst.jit import hot_kernel, inline
 from asr_fst.lattice.lattice import Lattice, path_costs
-from asr_fst.lattice.scorer import Scorer, split_by_history
 from asr_fst.lm.model import LanguageModel
 from asr_fst.lm.scorer import score_end, score_word, unigram_state
 
@@ -94,29 +93,25 @@ def _split(
 
 
 class Rescorer:
-    """Scores lattices with an n-gram LM, in one fused kernel, or with any `Scorer`.
+    """Scores lattices with an n-gram LM.
 
     A word that an n-gram lacks is scored as its unknown word or, if it has none, as its rarest word; a grammar
     refuses it. A spelled word that it lacks costs `unknown_cost` plus its spelling, as in the first pass.
     """
 
-    def __init__(self, lm: LanguageModel | Scorer, unknown_cost: float | None = None) -> None:
-        self._model, self._may_forbid = lm, True
-        if isinstance(lm, LanguageModel):
-            g, unigram = lm.fst, unigram_state(lm.fst)
-            costs = g.cost[g.offsets[unigram] : g.offsets[unigram + 1]]
-            backs_off = unigram != 0 or g.num_states == 1 or not g.ilabel.all()
-            rarest = float(costs[costs < 200].max(initial=0)) if backs_off else np.inf  # ARPA writes -99 for never
-            self._lm = _Lm(*g.arrays, lm.unknown, rarest, float(unknown_cost or 0), unigram)
-            self._ids, self._may_forbid = lm.words.ids, not backs_off
+    def __init__(self, lm: LanguageModel, unknown_cost: float | None = None) -> None:
+        g, unigram = lm.fst, unigram_state(lm.fst)
+        costs = g.cost[g.offsets[unigram] : g.offsets[unigram + 1]]
+        backs_off = unigram != 0 or g.num_states == 1 or not g.ilabel.all()
+        rarest = float(costs[costs < 200].max(initial=0)) if backs_off else np.inf  # ARPA writes -99 for never
+        self._lm = _Lm(*g.arrays, lm.unknown, rarest, float(unknown_cost or 0), unigram)
+        self._ids, self._may_forbid = lm.words.ids, not backs_off
 
     def __call__(self, lattice: Lattice) -> Lattice | None:
         """The lattice with new LM costs under its old weights, or None if the LM accepts none of its paths."""
-        lm, old = self._model, lattice.fst
-        split = self._split_by_state(lattice) if isinstance(lm, LanguageModel) else split_by_history(lattice, lm)
-        if split is None:
+        if (split := self._split_by_state(lattice)) is None:
             return self(lattice.thinned())
-        (offsets, arcs, final), origins = split
+        old, ((offsets, arcs, final), origins) = lattice.fst, split
         attrs = {name: values[origins] for name, values in old.attrs.items()} | {"lm": arcs["cost"].copy()}
         arcs["cost"] = path_costs(attrs, arcs, lattice.lm_weight, lattice.word_penalty)
         fst = Fst(offsets, arcs, final, attrs, old.isymbols, old.osymbols)
@@ -124,7 +119,7 @@ class Rescorer:
         return replace(lattice, fst=fst) if fst.num_arcs else None
 
     def _split_by_state(self, lattice: Lattice) -> tuple[Arrays, np.ndarray] | None:
-        """As `split_by_history`, where a history is a state of G."""
+        """The lattice with a state for each state of G and its costs, and the arc behind each; None if too large."""
         fst, spelling = lattice.fst, frozen(lattice.fst.attrs["spelling"])
         labels = frozen([self._ids.get(word, 0) for word in lattice.words], np.int32)
         for room in growing(4 << fst.num_arcs.bit_length(), _MAX_ARCS + 4 * fst.num_arcs):

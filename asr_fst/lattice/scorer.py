@@ -1,51 +1,93 @@
-"""What rescoring needs of an LM that is not a graph, such as a neural one."""
+"""Rescoring with an LM that is not a graph, such as a neural one."""
 
+import math
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from asr_fst.fst.core import Arrays, Fst, offsets_of, pick
+from asr_fst.fst.core import Fst, offsets_of, pick
 from asr_fst.lang.reserved import BOS, EOS
-from asr_fst.lattice.lattice import Lattice
+from asr_fst.lattice.lattice import Lattice, path_costs
 
-History = tuple[str, ...]
-_MAX_ARCS = 1 << 18  # plus a few for each arc of the lattice; past it, the lattice is thinned first
+History = tuple[str, ...]  # the words of a sentence so far, from <s> on
+_MAX_ARCS = 1 << 18  # plus a few for each arc of the lattice
+_WIDEST, _NARROWING = 30.0, 0.85
+_SLACK = 1e-2  # for rounding, so that no beam loses the best path
 
 
 class Scorer(Protocol):
-    context: int  # a history is the last so many words (at least one) of a sentence that begins with <s>
+    context: int  # Paths into a state that end in the same so many words go on as one, with the best one's history.
 
     def costs(self, histories: Sequence[History], words: Sequence[str]) -> np.ndarray:
-        """-ln P of each word after its history, or infinity. Any word may come, and </s> ends the sentence."""
+        """-ln P of each word after its history. Any word may come, and </s> ends the sentence."""
 
 
-def split_by_history(lattice: Lattice, scorer: Scorer) -> tuple[Arrays, np.ndarray] | None:
-    """The lattice with a state for each history, scored in one batch; None if that is too large.
+class _Copy(NamedTuple):
+    number: int
+    cost: float  # of the best path here
+    history: History
 
-    An arc costs what the scorer says. Also returns the lattice's arc behind each.
+
+def _costs_to_end(fst: Fst) -> list[float]:
+    costs = fst.final.tolist()
+    for src, dst, cost in reversed(list(zip(fst.src.tolist(), fst.dst.tolist(), fst.cost.tolist(), strict=True))):
+        costs[src] = min(costs[src], cost + costs[dst])
+    return costs
+
+
+def scored(lattice: Lattice, scorer: Scorer, beam: float = math.inf, most: float = math.inf) -> Lattice:
+    """The paths within `beam` of the best, with the scorer's costs as the attribute `scored`.
+
+    The scorer is asked once. The beam narrows until it gets at most `most` histories.
     """
-    fst, last = lattice.fst, lattice.fst.num_states - 1
-    offsets, dsts, words = fst.offsets.tolist(), fst.dst.tolist(), [lattice.words[label] for label in fst.olabel]
-    copies: list[dict[History, int]] = [{(BOS,): 0}, *({} for _ in range(last))]  # of each state, by history
+    while (split := _split(lattice, scorer, beam, most)) is None:
+        if beam < _SLACK:  # Very many paths are tied.
+            lattice, most = lattice.thinned(), 2 * most
+        beam = _NARROWING * min(beam, _WIDEST)
+    return split
+
+
+def mixed(lattice: Lattice, share: float) -> Lattice:
+    """A `scored` lattice in whose LM costs the scorer has this share."""
+    attrs, arcs = dict(lattice.fst.attrs), lattice.fst.arcs.copy()
+    attrs["lm"] = np.float32(1 - share) * attrs["lm"] + np.float32(share) * attrs.pop("scored")
+    arcs["cost"] = path_costs(attrs, arcs, lattice.lm_weight, lattice.word_penalty)
+    return replace(lattice, fst=replace(lattice.fst, arcs=arcs, attrs=attrs))
+
+
+def _split(lattice: Lattice, scorer: Scorer, beam: float, most: float) -> Lattice | None:
+    """A copy of each state for each context; None if that is too large."""
+    fst, last, ahead = lattice.fst, lattice.fst.num_states - 1, _costs_to_end(lattice.fst)
+    offsets, dsts, own = fst.offsets.tolist(), fst.dst.tolist(), fst.cost.tolist()
+    words, limit = [lattice.words[label] for label in fst.olabel], ahead[0] + beam + _SLACK
+    copies: list[dict[History, _Copy]] = [{(): _Copy(0, 0.0, (BOS,))}, *({} for _ in range(last))]  # of each state
     asked: dict[tuple[History, str], int] = {}
+    histories: set[History] = set()
     rows: list[tuple[int, ...]] = []
     for state in range(last):
-        for history, copy in copies[state].items():
+        for number, before, history in copies[state].values():
+            histories.add(history)
             for arc in range(offsets[state], offsets[state + 1]):
-                word, dst = words[arc], dsts[arc]
-                after = (*history, word)[-max(scorer.context, 1) :] if word else history
+                word, dst, cost = words[arc], dsts[arc], before + own[arc]
+                if cost + ahead[dst] > limit:
+                    continue
+                after = (*history, word) if word else history
                 said = asked.setdefault((history, word), len(asked)) if word else -1
                 ended = asked.setdefault((after, EOS), len(asked)) if dst == last and lattice.complete else -1
-                dst_copy = copies[dst].setdefault(() if dst == last else after, len(copies[dst]))
-                rows.append((arc, copy, dst_copy, said, ended))
-            if len(rows) > _MAX_ARCS + 4 * fst.num_arcs:
+                key = () if dst == last else after[-max(scorer.context, 1) :]
+                copy = copies[dst].setdefault(key, _Copy(len(copies[dst]), cost, after))
+                if cost < copy.cost:
+                    copies[dst][key] = _Copy(copy.number, cost, after)
+                rows.append((arc, number, copy.number, said, ended))
+            if len(rows) > _MAX_ARCS + 4 * fst.num_arcs or len(histories) > most:
                 return None
     answers = np.asarray(scorer.costs(*zip(*asked, strict=True)) if asked else [], np.float64)
     table = np.array(rows)
-    costs = pick(answers, table[:, -2:]).sum(1)
-    (origin, src, dst), costs = table[costs != np.inf, :3].T, costs[costs != np.inf]
-    first, labels = offsets_of([len(own) for own in copies]), fst.olabel[origin]
-    src, dst, final = first[fst.src[origin]] + src, first[fst.dst[origin]] + dst, fst.final.repeat(np.diff(first))
-    split = Fst.from_arcs(src, dst, labels, labels, costs, final)  # the rows are already in the order of `src`
-    return Arrays(split.offsets, split.arcs.copy(), split.final), origin
+    (origin, src, dst), first = table[:, :3].T, offsets_of([len(each) for each in copies])
+    src, dst, labels = first[fst.src[origin]] + src, first[fst.dst[origin]] + dst, fst.olabel[origin]
+    split = Fst.from_arcs(src, dst, labels, labels, fst.cost[origin], fst.final.repeat(np.diff(first)))
+    attrs = {name: values[origin] for name, values in fst.attrs.items()}  # The rows are in the order of `src`.
+    attrs["scored"] = pick(answers, table[:, 3:]).sum(1).astype(np.float32)
+    return replace(lattice, fst=replace(split, attrs=attrs, isymbols=fst.isymbols, osymbols=fst.osymbols))

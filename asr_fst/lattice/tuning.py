@@ -1,6 +1,7 @@
 """Chooses an LM weight and a word penalty on the lattices of a dev set."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ Weights = tuple[float, float]  # the LM weight and the word penalty
 Transcripts = Mapping[str, Sequence[str]]
 ErrorCounter = Callable[[Transcripts], tuple[int, int]]  # gives the errors, and the length of the reference
 
-CHOICE = "LM weight {lm_weight:g} and word penalty {word_penalty:g}: {rate:.2f}% errors"
 _SEARCH_SETTINGS = ("transition_weight", "beam", "min_active", "max_active")
 
 
@@ -38,11 +38,30 @@ def sweep(lattices: Iterable[tuple[str, Lattice]], grid: Sequence[Weights]) -> l
     return list(results)
 
 
+def rated(errors: int, words: int) -> dict[str, float]:
+    return {"errors": errors, "words": words, "rate": 100 * errors / max(words, 1)}
+
+
+def shows_gain(before: Transcripts, after: Transcripts, count: ErrorCounter) -> bool:
+    """Whether errors fall by a standard error or more. The best of many weights gains a little by luck."""
+    gains = [count({name: before[name]})[0] - count({name: words})[0] for name, words in after.items()]
+    return sum(gains) >= max(math.hypot(*gains), 1)
+
+
+def describe_choice(chosen: Mapping[str, Any]) -> str:
+    weights = "LM weight {lm_weight:g} and word penalty {word_penalty:g}".format(**chosen)
+    if chosen.get("first_pass"):
+        weights = f"rescoring shows no clear gain, so the first pass is kept, with {weights}"
+    elif "neural_weight" in chosen:
+        weights += f", with neural weight {chosen['neural_weight']:g}"
+    return f"{weights}: {chosen['rate']:.2f}% errors"
+
+
 def choose(grid: Sequence[Weights], counts: Iterable[tuple[int, int]] = ()) -> dict[str, Any]:
     """The content of weights.json: the pair with the fewest errors or, if none were counted, the first."""
     rows = [{"lm_weight": lm_weight, "word_penalty": penalty} for lm_weight, penalty in grid]
     for row, (errors, words) in zip(rows, counts, strict=False):
-        row |= {"errors": errors, "words": words, "rate": 100 * errors / max(words, 1)}
+        row |= rated(errors, words)
     fewest = min(row.get("errors", 0) for row in rows)
     tied = [row for row in rows if row.get("errors") == fewest] or rows[:1]
     # The middle of a plateau is the safest bet for other data.
@@ -68,7 +87,7 @@ def grid_edges(chosen: Mapping[str, Any]) -> list[dict[str, Any]]:
     Each has its `name` and `value`, its `gain` in points over the best other value, and a grid to try `next`.
     """
     edges = []
-    for name in ("lm_weight", "word_penalty"):
+    for name in () if chosen.get("first_pass") else ("lm_weight", "word_penalty"):
         value, others = chosen[name], [row for row in chosen["sweep"] if "rate" in row and row[name] != chosen[name]]
         if not others or min(row[name] for row in others) < value < max(row[name] for row in others):
             continue

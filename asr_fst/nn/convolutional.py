@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asr_fst.nn.network import Encoder, Lengths, ParameterGroup, frame_mask, masked_mean
+from asr_fst.nn.network import Encoder, Lengths, ParameterGroup, frame_mask, masked_mean, matrices_and_others
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.nn.spans import Spans, phrase_means, speech_weights
 
@@ -60,7 +60,7 @@ class _Attention(nn.Module):
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     """Attention if asked for, then a depthwise convolution over time and a feed-forward layer."""
 
     def __init__(self, settings: NetworkSettings) -> None:
@@ -93,16 +93,14 @@ class ConvolutionalEncoder(Encoder):
         self.subsampling = settings.subsampling
         self.adapts, self.by_speech = settings.adapt == "utterance", settings.mean_of == "speech"
         self.front = _Front(bins, settings)
-        self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.layers))
+        self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(settings.width)
 
     def output_lengths(self, lengths: Lengths) -> Lengths:
         return (lengths + self.subsampling - 1) // self.subsampling
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        matrices = [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
-        others = [weight for weight in self.parameters() if not any(weight is matrix for matrix in matrices)]
-        return [ParameterGroup(matrices, muon=True), ParameterGroup(others)]
+        return matrices_and_others(self)
 
     def forward(self, features: Tensor, lengths: Tensor, offsets: Tensor | None = None) -> Tensor:
         """The mean frame is taken off. `offsets` (batch x 1 x bins) turn an utterance's mean into its speaker's."""

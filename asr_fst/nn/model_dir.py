@@ -4,24 +4,26 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from asr_fst.features.fbank import Fbank
+from asr_fst.features.frozen import Frontend, read_frontend
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, MODEL_VERSION, TREE_FILE, Units, model_json
 from asr_fst.jobs.atomic import atomic_file
 from asr_fst.nn.settings import LACKED_AT_FIRST, NetworkSettings
+
+WEIGHTS_FILE = "weights.pt"
 
 
 @dataclass(frozen=True)
 class ModelInfo(Units):
     """All of a model but its weights."""
 
-    fbank: Fbank
+    frontend: Frontend
     network: NetworkSettings
     normalise: str
 
     @property
     def frame_shift(self) -> float:
         """Seconds from one frame of emissions to the next."""
-        return round(self.fbank.frame_shift * self.network.subsampling, 6)
+        return round(self.frontend.frame_shift * self.network.subsampling / self.network.upsampling, 6)
 
     def save(self, folder: Path) -> None:
         """Writes model.json last, since it marks a finished model."""
@@ -36,7 +38,7 @@ class ModelInfo(Units):
             "columns": self.hmms.num_columns,
             "context": self.tree is not None,
             "frame_shift": self.frame_shift,
-            "features": asdict(self.fbank),
+            "features": asdict(self.frontend),
             "normalise": self.normalise,
             "network": asdict(self.network),
         }
@@ -48,5 +50,5 @@ class ModelInfo(Units):
         units = Units.load(folder)
         with model_json(folder) as values:
             network = NetworkSettings(**LACKED_AT_FIRST | values["network"])
-            settings = Fbank(**values["features"]), network, values["normalise"]
+            settings = read_frontend(values["features"]), network, values["normalise"]
         return cls(units.tokens, units.hmms, units.tree, *settings)

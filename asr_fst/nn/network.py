@@ -28,6 +28,12 @@ class ParameterGroup(NamedTuple):
     muon: bool = False  # for hidden matrices; AdamW trains all else
 
 
+def matrices_and_others(network: nn.Module) -> list[ParameterGroup]:
+    matrices = [module.weight for module in network.modules() if isinstance(module, nn.Linear)]
+    others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in matrices)]
+    return [ParameterGroup(matrices, muon=True), ParameterGroup(others)]
+
+
 class Part(nn.Module):
     """An encoder or a head. Those of its parameters that do not require a gradient are frozen."""
 

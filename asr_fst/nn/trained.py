@@ -1,6 +1,7 @@
 """A network together with all that is needed to use it."""
 
 import io
+import math
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,20 +12,19 @@ import torch
 
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.features.frozen import FrozenLayers
 from asr_fst.features.padding import pad_frames
+from asr_fst.features.segments import LONGEST
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE
+from asr_fst.hub.encoders import load_base
+from asr_fst.hub.fast import best_device
+from asr_fst.hub.source import Source
 from asr_fst.jobs.atomic import atomic_file
+from asr_fst.nn.adapted import AdaptedEncoder
 from asr_fst.nn.convolutional import ConvolutionalEncoder
-from asr_fst.nn.model_dir import ModelInfo
-from asr_fst.nn.network import ColumnHead, Network
-
-WEIGHTS_FILE = "weights.pt"
-
-
-def best_device() -> torch.device:
-    """The current GPU, if there is one."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+from asr_fst.nn.model_dir import WEIGHTS_FILE, ModelInfo
+from asr_fst.nn.network import ColumnHead, Encoder, Network
 
 
 def save_tensors(values: dict[str, Any], path: Path) -> None:
@@ -48,22 +48,31 @@ class TrainedModel:
     info: ModelInfo
     network: Network
     folder: Path | None = None
+    precision: str = "auto"  # of any pretrained layers
 
     @classmethod
     def untrained(cls, info: ModelInfo, device: torch.device) -> "TrainedModel":
-        encoder = ConvolutionalEncoder(info.fbank.num_bins, info.network)
-        return cls(info, Network(encoder, ColumnHead(info.network.width, info.hmms.num_columns)).to(device).eval())
+        frontend, settings = info.frontend, info.network
+        if isinstance(frontend, FrozenLayers):
+            top = load_base(Source.find(frontend.encoder)).stack.above(frontend.frozen)
+            encoder: Encoder = AdaptedEncoder(top, frontend.num_bins, settings)
+        else:
+            encoder = ConvolutionalEncoder(frontend.num_bins, settings)
+        head = ColumnHead(settings.width if settings.layers else frontend.num_bins, info.hmms.num_columns)
+        return cls(info, Network(encoder, head).to(device).eval())
 
     @classmethod
-    def load(cls, folder: str | Path, device: torch.device | None = None) -> "TrainedModel":
-        """Reads a model dir, by default onto a GPU where there is one."""
+    def load(cls, folder: str | Path, device: torch.device | None = None, precision: str = "auto") -> "TrainedModel":
+        """Reads a model dir for inference, by default onto a GPU where there is one."""
         model = cls.untrained(ModelInfo.load(folder), device or best_device())
         tensors = load_tensors(Path(folder) / WEIGHTS_FILE)
         try:
             model.network.load_learned(tensors)
         except (ValueError, AttributeError):
             raise InputError(f"{WEIGHTS_FILE} does not fit the network of {MODEL_FILE}", folder) from None
-        return cls(model.info, model.network, Path(folder))
+        if isinstance(model.network.encoder, AdaptedEncoder):
+            model.network.encoder.for_inference(model.device, precision)
+        return cls(model.info, model.network, Path(folder), precision)
 
     def save(self, folder: Path) -> None:
         (folder / MODEL_FILE).unlink(missing_ok=True)
@@ -76,7 +85,7 @@ class TrainedModel:
 
     @property
     def sample_rate(self) -> int:
-        return self.info.fbank.sample_rate
+        return self.info.frontend.sample_rate
 
     @property
     def frame_shift(self) -> float:
@@ -84,16 +93,20 @@ class TrainedModel:
 
     @property
     def device(self) -> torch.device:
-        return next(self.network.parameters()).device
+        return next(self.network.head.parameters()).device
 
     def emissions(self, samples: np.ndarray) -> np.ndarray:
         """Frames x columns of log-probabilities, from samples at `sample_rate`."""
-        return self._run(self.info.fbank.compute(samples, self.sample_rate), None)
+        if isinstance(frontend := self.info.frontend, FrozenLayers):
+            return self._run_in_windows(frontend.compute(samples, self.sample_rate, self.precision))
+        return self._run(frontend.compute(samples, self.sample_rate), None)
 
     def utterance_emissions(self, features: Features, utterance: Utterance) -> np.ndarray:
         """The same from stored features, which also know the utterance's speaker."""
-        if features.fbank != self.info.fbank:
-            raise InputError(f"the features are {features.fbank}, and the model was trained on {self.info.fbank}")
+        if features.frontend != self.info.frontend:
+            raise InputError(f"the features are {features.frontend}, and the model was trained on {self.info.frontend}")
+        if isinstance(features.frontend, FrozenLayers):
+            return self._run_in_windows(utterance.frames)
         by_speaker = self.info.normalise == "speaker"
         return self._run(utterance.frames, features.speaker_offset(utterance) if by_speaker else None)
 
@@ -104,3 +117,11 @@ class TrainedModel:
         arrays = [pad_frames([frames]), lengths, *([] if offset is None else [offset])]
         log_probs, length = self.network(*(torch.from_numpy(array).to(self.device) for array in arrays))
         return log_probs[0, : int(length)].cpu().numpy()
+
+    @torch.inference_mode()
+    def _run_in_windows(self, frames: np.ndarray) -> np.ndarray:
+        """Pretrained layers have met no more than 30 seconds at a time, and their attention grows as the square."""
+        step, windows = self.info.network.subsampling, math.ceil(len(frames) * self.info.frontend.frame_shift / LONGEST)
+        x = torch.tensor(frames, dtype=torch.float32, device=self.device)[None]
+        parts = x.split(step * math.ceil(len(frames) / (windows * step)), 1)
+        return torch.cat([self.network.head(self.network.encoder(part))[0] for part in parts]).cpu().numpy()

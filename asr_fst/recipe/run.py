@@ -9,10 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from asr_fst.errors import InputError
+from asr_fst.hmm.units import is_model_dir
+from asr_fst.hub.names import split_name
 from asr_fst.recipe.config import FIELDS, RETIRED, as_text, as_value, kinds_of, list_settings, read_config
 from asr_fst.recipe.layout import STAGES, Place
 from asr_fst.recipe.recipes import find_recipe, is_installed, recipe_names, root
-from asr_fst.recipe.settings import OF_TRAINING, RecipeSettings
+from asr_fst.recipe.settings import OF_NETWORK, OF_TRAINING, RecipeSettings
 from asr_fst.settings import option_name
 
 RUN_VARIABLE = "ASR_FST_RUN"  # hands the run from run.sh to its steps
@@ -58,7 +60,11 @@ def _overruled(given: dict[str, str]) -> set[str]:
     if "unit" in given:
         names.add("lexicon")
     if given.get("pretrained"):
-        names |= {*OF_TRAINING, "lexicon", "lang_options", "topology", "open_vocabulary", "lm_weight", "lm_weights"}
+        names |= {*OF_TRAINING}
+    if given.get("encoder") or given.get("init"):
+        names |= {*OF_NETWORK, "pretrained"}
+    if given.get("pretrained") or (given.get("init") and not is_model_dir(given["init"])):
+        names |= {"lexicon", "unit", "lang_options", "topology", "open_vocabulary", "lm_weight", "lm_weights"}
     return names - given.keys()
 
 
@@ -82,7 +88,10 @@ def _located(name: str, text: str, home: Path, recipe: Path, work: Path) -> str:
         except ValueError:
             raise InputError(f"the quotes do not match in {option_name(name)} {text}") from None
         return shlex.join(if_path(word, "isfile") for word in words)
-    return if_path(text, "isfile") if name == "topology" else if_path(text, "isdir") if name == "pretrained" else text
+    if kind == "model":
+        model = split_name(text)[0]
+        return if_path(model, "isdir") + text.removeprefix(model)
+    return if_path(text, "isfile") if name == "topology" else text
 
 
 def _stages(given: dict[str, str]) -> range:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from asr_fst.hmm.units import is_model_dir, read_model_json
 from asr_fst.lang.language import is_unspaced
 from asr_fst.search.settings import SearchSettings
 from asr_fst.settings import check_limits, choice, number, setting
 
 _MANY = 1 << 31
+SPEEDS = "0.9,1,1.1"
 
 
 def _file(text: str, **more: Any) -> Any:
@@ -30,9 +32,15 @@ class RecipeSettings:
     corpus_url: str = setting("", "a tar archive to download when no corpus is named")
     held_out: float = number(0.1, 1e-9, 0.4, "the share of the training speech that a missing dev or test set gets")
     max_utterances: int | None = number(None, 1, _MANY, "keep at most this many of each dev and test set")
+    train_hours: float | None = number(None, 1e-9, _MANY, "keep about so much of the training speech")
     run_commands: bool = setting(False, "whether commands in wav.scp may run")
     skip_bad: bool = setting(False, "leave out faulty utterances, where they would stop the stage")
-    speeds: str = setting("0.9,1,1.1", "speed perturbation of the training set", kind="numbers")
+    speeds: str = setting(
+        "auto", f"of the training set; auto is {SPEEDS}, or 1 on a pretrained encoder", kind="numbers"
+    )
+    encoder: str = setting("", "a Hugging Face encoder to train on, by name or folder", kind="model")
+    init: str = setting("", "a model dir or Hugging Face CTC model to start from", kind="model")
+    train_layers: int | None = number(None, 0, 1000, "its top layers that train; by default 0, or 4 with init")
 
     language: str = setting(
         "", "an ISO 639 code, such as en or tr: numbers are then spelled out", section="Stage 2: lang"
@@ -59,20 +67,22 @@ class RecipeSettings:
 
     topology: str = setting(
         "",
-        "ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or ctc if pretrained",
+        "ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or the model's",
         section="Stages 4 and 5: graph and model",
     )
     open_vocabulary: bool | None = setting(
-        None, "spell out words that the lexicon lacks; by default only if pretrained"
+        None, "spell out words that the lexicon lacks; by default with a CTC model's head"
     )
     context: str = choice("mono", "biphone", "triphone", text="mono, biphone or triphone")
-    epochs: int = number(40, 1, 100_000, "passes over the training set")
+    epochs: int | None = number(None, 1, 100_000, "passes over the training set; by default 40, or fewer if pretrained")
     seed: int = number(0, 0, _MANY, "of the weights, the batches and the augmentation")
     noise_dir: str = _file("a folder of your own noise, without speech, to add in training")
     rir_dir: str = _file("a folder of room impulse responses, to apply in training")
     train_options: str = _options("train")
     align: str = setting("", 'sets to align with the trained model, such as "train dev"', kind="sets")
-    pretrained: str = setting("", "a Hugging Face CTC model, by name or folder, in place of stages 1 and 5")
+    pretrained: str = setting(
+        "", "a Hugging Face CTC model, by name or folder, in place of stages 1 and 5", kind="model"
+    )
 
     lm_weight: float | None = setting(
         None, "of the first pass; by default 1, or less if pretrained", section="Stages 6 and 7: decoding and rescoring"
@@ -84,6 +94,7 @@ class RecipeSettings:
     decode_options: str = _options("decode")
     lm_weights: str = setting("", "to try on dev; by default 0.3 to 3, or 0.02 to 1 if pretrained", kind="numbers")
     word_penalties: str = setting("-1,0,1", "with each of these", kind="numbers")
+    neural_lm: str = setting("", "a Hugging Face causal LM to mix with the n-gram in rescoring", kind="model")
 
     layout: str = choice(
         *("", "plain", "static", "factored"),
@@ -113,19 +124,36 @@ class RecipeSettings:
     def __post_init__(self) -> None:
         check_limits(self)
 
+    @property
+    def ctc_model(self) -> str:
+        """The Hugging Face model whose tokens and head are used, if any."""
+        return self.pretrained or ("" if is_model_dir(self.init) else self.init)
+
+    @property
+    def _first_model(self) -> dict[str, Any]:
+        return read_model_json(self.init) if is_model_dir(self.init) else {}
+
+    @property
+    def _on_encoder(self) -> bool:
+        return bool(self.encoder or self.ctc_model or "encoder" in self._first_model.get("features", ()))
+
+    @property
+    def needs_transformers(self) -> bool:
+        return self._on_encoder or bool(self.neural_lm)
+
     def completed(self) -> "RecipeSettings":
         """With the defaults that depend on the model filled in."""
-        pretrained = bool(self.pretrained)
-        # A pretrained model knows its language, and gains less from an LM; least of all from one of a few transcripts.
-        usual_weight = 1.0 if not pretrained else 0.5 if self.lm or self.big_lm or self.lm_text else 0.15
+        pretrained = bool(self.ctc_model)
+        usual_weight = 0.2 if pretrained else 1.0  # A pretrained model knows its language, and gains less from an LM.
         grid = "0.02,0.05,0.1,0.15,0.2,0.3,0.5,0.7,1" if pretrained else "0.3,0.5,0.7,1,1.3,1.6,2,2.5,3"
         return replace(
             self,
-            topology=self.topology or ("ctc" if pretrained else "hmm2"),
+            speeds=self.speeds if self.speeds != "auto" else "1" if self._on_encoder else SPEEDS,
+            topology=self.topology or self._first_model.get("topology", "ctc" if pretrained else "hmm2"),
             open_vocabulary=pretrained if self.open_vocabulary is None else self.open_vocabulary,
             lm_weight=usual_weight if self.lm_weight is None else self.lm_weight,
             lm_weights=self.lm_weights or grid,
-            onnx=self.onnx and not pretrained,
+            onnx=self.onnx and not self.pretrained,
             score_unit=self.score_unit or ("char" if is_unspaced(self.language) else "word"),
         )
 
@@ -133,6 +161,9 @@ class RecipeSettings:
 # What only a model that the recipe trains has a use for.
 OF_TRAINING = (
     "speeds",
+    "encoder",
+    "init",
+    "train_layers",
     "unit",
     "vocab_size",
     "context",
@@ -144,3 +175,5 @@ OF_TRAINING = (
     "align",
     "onnx_options",
 )
+# What suits only the network that a recipe was written for.
+OF_NETWORK = ("encoder", "init", "train_layers", "speeds", "epochs", "train_options", "onnx_options")

@@ -20,8 +20,8 @@ def _choices(run: Run) -> dict[str, Any]:
     s, work, script = run.settings, run.work, run.recipe / "prepare.py"
     transcripts, has_lm = Place.DATA.at(work, "train") / "text", bool(s.lm or s.big_lm)
     # With a pretrained model, the LM's text is all that the lang dir was made from, in the model's alphabet.
-    spells_transcripts = not (s.lm_text or (s.vocabulary and has_lm)) if s.pretrained else not s.lexicon
-    lm_source = Place.LANG.at(work) / "text.txt" if s.pretrained and not s.lexicon else s.lm_text or transcripts
+    spells_transcripts = not (s.lm_text or (s.vocabulary and has_lm)) if s.ctc_model else not s.lexicon
+    lm_source = Place.LANG.at(work) / "text.txt" if s.ctc_model and not s.lexicon else s.lm_text or transcripts
     excluded = [f"--exclude={Place.DATA.at(work, name) / 'text'}" for name in s.lm_exclude.split() if s.lm_text]
     # The texts whose words a lexicon gains. A pretrained model needs no training set, unless the LM comes from it.
     to_guess = [f"--transcripts={transcripts}"] * (not (s.pretrained and (s.lm_text or has_lm)))
@@ -30,7 +30,7 @@ def _choices(run: Run) -> dict[str, Any]:
         "prepare_script": script if script.exists() else "",
         "corpus_url": "" if s.corpus else s.corpus_url,
         "transcripts": transcripts if spells_transcripts else "",
-        "tokens_from": "" if {"--tokens", "--model"} & {*shlex.split(s.lang_options)} else s.pretrained,
+        "tokens_from": "" if {"--tokens", "--model"} & {*shlex.split(s.lang_options)} else s.ctc_model,
         "to_guess": to_guess * s.g2p,
         "lm_source": [lm_source, *["--utterance-ids"] * (lm_source == transcripts), *excluded],
         "max_order": s.lm_order if s.big_lm and not s.lm else "",
@@ -38,6 +38,7 @@ def _choices(run: Run) -> dict[str, Any]:
         "own_model": "" if s.pretrained else Place.MODEL.at(work),
         # A context tree changes the columns, so such a model has a graph of its own.
         "decoding_graph": (Place.GRAPH if s.context == "mono" else Place.MODEL_GRAPH).at(work),
+        "needs_transformers": s.needs_transformers,
         "title": s.title or run.recipe.name,
     }
 

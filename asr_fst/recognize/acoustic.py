@@ -8,6 +8,7 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE
+from asr_fst.hub.names import PRECISIONS
 
 
 class AcousticModel(Protocol):
@@ -35,8 +36,13 @@ def is_export(folder: Path) -> bool:
     return (folder / MODEL_FILE).exists() and any(folder.glob("*.onnx")) and not (folder / "weights.pt").exists()
 
 
-def load_acoustic_model(name: str | Path) -> AcousticModel:
-    """A model dir, an export folder (run by onnxruntime), or a Hugging Face CTC model by name or folder."""
+def load_acoustic_model(name: str | Path, precision: str = "auto") -> AcousticModel:
+    """A model dir, an export folder (run by onnxruntime), or a Hugging Face CTC model by name or folder.
+
+    `precision` is that of a pretrained network's arithmetic.
+    """
+    if precision not in PRECISIONS:
+        raise InputError(f"the precision is {precision}; it must be one of {', '.join(PRECISIONS)}")
     folder = Path(name)
     if is_export(folder):
         from asr_fst.recognize.onnx import OnnxModel
@@ -45,10 +51,10 @@ def load_acoustic_model(name: str | Path) -> AcousticModel:
     if (folder / MODEL_FILE).exists():
         from asr_fst.nn.trained import TrainedModel
 
-        return TrainedModel.load(folder)
+        return TrainedModel.load(folder, precision=precision)
     if folder.exists() and not (folder / "config.json").exists():
         cause = f"this is not a model's folder (it has no {MODEL_FILE} or config.json); train (stage 5) makes one"
         raise InputError(cause, name)
     from asr_fst.recognize.pretrained import PretrainedModel
 
-    return PretrainedModel(name)
+    return PretrainedModel(name, precision)

@@ -63,12 +63,16 @@ class Decoder:
             raise InputError("lm_weight needs an lm")
         source = LmGraph(self._labels.tokens, Path(lm) if lm else None)
         self.settings = replace(replace(source.settings, beam=_BEAM), **settings)
+        # The weight follows each utterance, until the user names one or replaces the settings.
+        self._weight, self._usual = source.weight, None if "lm_weight" in settings else self.settings
         self._graph = functools.lru_cache(_KEPT_LISTS)(source.graph)
         self._own, self._lm = threading.local(), lm and Path(lm).absolute()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the graph from the cache."""
         options = {"frame_shift": self.frame_shift, "hotword_boost": self.hotword_boost, **asdict(self.settings)}
+        if self.settings is self._usual:
+            del options["lm_weight"]
         return functools.partial(Decoder, **options), (self._labels.given, self._lm)
 
     def decode(self, logits: Any, hotwords: Hotwords | None = None) -> str:
@@ -113,6 +117,8 @@ class Decoder:
         if not search or search.graph is not graph or settings is not self.settings:
             search = Search(graph, replace(with_room_for(hotwords, self.settings), lattices=lattices))
             kept[kind] = search, self.settings
+        if self.settings is self._usual:
+            search.reweight(self._weight(scores))
         # If the audio stops inside a word, the beam may hold nothing but the beginnings of the LM's words.
         while not (best := search.decode(scores)).complete and search.settings.beam < _WIDEST_BEAM:
             search = Search(graph, replace(search.settings, beam=search.settings.beam + _BEAM))

@@ -8,18 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.cache import cached_graph
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.speller import UNKNOWN_COST
+from asr_fst.graph.speller import UNKNOWN_COST, unknown_cost_for
 from asr_fst.lang.lexicon import write_lexicon
 from asr_fst.lang.normalize import cleaner_for_model, load_cleaner, normalize_texts
 from asr_fst.lang.reserved import is_ordinary, some
 from asr_fst.lang.rules import Rules
 from asr_fst.lang.spelling import token_text
 from asr_fst.lang.vocabulary import count_words
-from asr_fst.recognize.graphs import PRETRAINED
+from asr_fst.recognize.doubt import lm_weight_for
 from asr_fst.recognize.spellings import Spellings
 from asr_fst.search.settings import SearchSettings
 
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 _PRUNED_FROM = 5_000_000  # bytes of text, or about a million words
 # The less the LM weighs, the more spellings of a word fall within a beam.
-_WITH_SMALL_TEXT = SearchSettings(lm_weight=0.15, beam=10, lattice_beam=5)
+_WITH_LM = SearchSettings(lm_weight=0.5, beam=12, max_active=3000, lattice_beam=5)
 _WITHOUT_LM = SearchSettings(lm_weight=0, beam=10, lattice_beam=4)
 _OWN_SOURCE = Path(__file__), Path(__file__).with_name("spellings.py")  # A change to these outdates cached graphs.
 
@@ -46,10 +48,11 @@ class LmGraph:
 
     @property
     def settings(self) -> SearchSettings:
-        """Those that suit the LM. A small text pulls the words that it lacks towards its own, so it weighs less."""
-        if not self._lm:
-            return _WITHOUT_LM
-        return PRETRAINED if self._graph.unknown_cost == UNKNOWN_COST else _WITH_SMALL_TEXT
+        """Those that suit the LM. Unless the user names a weight, `weight` gives that for each utterance."""
+        return _WITH_LM if self._lm else _WITHOUT_LM
+
+    def weight(self, scores: np.ndarray) -> float:
+        return lm_weight_for(scores, self._graph.unknown_cost or 0) if self._lm else 0.0
 
     def graph(self, hotwords: "Sequence[Hotword]" = ()) -> Graph:
         """The graph to search. It writes every word in the tokens' letters, whatever case the LM has."""
@@ -102,7 +105,11 @@ class LmGraph:
         if kind == "arpa":
             model = read_arpa(lm)
             sample = dict.fromkeys(model.words[:: len(model.words) // 1000 + 1], 1)
-            return model, UNKNOWN_COST, choose_rules([sample], tokens=self._tokens, pretrained=True)
+            return (
+                model,
+                unknown_cost_for(len(model.words)),
+                choose_rules([sample], tokens=self._tokens, pretrained=True),
+            )
         rules = normalize_texts([lm], self._tokens, text := scratch / "text")
         try:
             counts = count_words([text])

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from asr_fst.errors import InputError
+from asr_fst.features.fbank import Fbank
+from asr_fst.features.frozen import with_enough_samples
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.nn.model_dir import ModelInfo
 
 ONNX_FILE = "model.onnx"
 INPUTS, OUTPUTS = ("features", "lengths"), ("log_probs", "log_probs_lengths")
+SAMPLES = "samples"  # the one input of a model on a pretrained encoder, which has only the first output
 
 
 def require_packages(*names: str) -> None:
@@ -24,10 +27,10 @@ def open_session(path: Path) -> Any:
     require_packages("onnxruntime")
     import onnxruntime
 
-    options, content = onnxruntime.SessionOptions(), path.read_bytes()
+    options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the search runs between calls
     try:
-        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no narrower class
         raise InputError(f"onnxruntime cannot load it ({error}); run export-onnx again", path) from None
 
@@ -46,17 +49,21 @@ class OnnxModel:
     @classmethod
     def load(cls, folder: str | Path) -> "OnnxModel":
         info, session = ModelInfo.load(folder), open_session(Path(folder) / ONNX_FILE)
-        ends = [*session.get_inputs(), *session.get_outputs()]
-        widths = [[info.fbank.num_bins], [], [info.hmms.num_columns], []]
-        if [(end.name, end.shape[2:]) for end in ends] != list(zip(INPUTS + OUTPUTS, widths, strict=True)):
+        ends = [(end.name, end.shape[2:]) for end in (*session.get_inputs(), *session.get_outputs())]
+        widths = [[info.frontend.num_bins], [], [info.hmms.num_columns], []]
+        expected = list(zip(INPUTS + OUTPUTS, widths, strict=True))
+        if ends != (expected if isinstance(info.frontend, Fbank) else [(SAMPLES, []), expected[2]]):
             raise InputError(
                 f"{ONNX_FILE} is not of the model that model.json describes; run export-onnx again", folder
             )
-        return cls(session, info, info.tokens, info.fbank.sample_rate, info.frame_shift, Path(folder))
+        return cls(session, info, info.tokens, info.frontend.sample_rate, info.frame_shift, Path(folder))
 
     def emissions(self, samples: np.ndarray) -> np.ndarray:
         """Frames x columns of log-probabilities, from samples at `sample_rate`."""
-        frames = self.info.fbank.compute(samples, self.sample_rate)
+        if not isinstance(self.info.frontend, Fbank):
+            padded = with_enough_samples(samples, self.sample_rate).astype(np.float32)
+            return self.session.run(OUTPUTS[:1], {SAMPLES: padded[None]})[0][0]
+        frames = self.info.frontend.compute(samples, self.sample_rate)
         if not len(frames):
             return np.empty((0, self.info.hmms.num_columns), np.float32)
         inputs = frames[None], np.array([len(frames)], np.int64)

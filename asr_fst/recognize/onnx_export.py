@@ -5,20 +5,26 @@ import shutil
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from asr_fst.errors import InputError
+from asr_fst.features.frozen import FrozenLayers
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE, Units
+from asr_fst.hub.fast import replace_attention
 from asr_fst.jobs.atomic import scratch_for
 from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.jobs.quiet import quietly
-from asr_fst.nn.trained import WEIGHTS_FILE, TrainedModel
-from asr_fst.recognize.onnx import INPUTS, ONNX_FILE, OUTPUTS, open_session, require_packages
+from asr_fst.nn.model_dir import WEIGHTS_FILE
+from asr_fst.nn.trained import TrainedModel
+from asr_fst.recognize.onnx import INPUTS, ONNX_FILE, OUTPUTS, SAMPLES, open_session, require_packages
 
 _OPSET, _IR_VERSION = 18, 8  # the oldest that torch writes, so that old runtimes and sherpa-onnx read the file
+_MOST_BYTES = 2_000_000_000  # of weights in one file
 _TOLERANCE = 0.01  # of a probability, against torch
 _NETWORK = Kind("an ONNX model", rb"\x08.\x12.(pytorch|onnx)")
 _DESCRIPTION = Kind("a part of an export", rb'ASR-FST\n|\{\s*"version"|<blk> 0\n')
@@ -27,7 +33,7 @@ _DESCRIPTION = Kind("a part of an export", rb'ASR-FST\n|\{\s*"version"|<blk> 0\n
 def export_onnx(model_dir: str | Path, out: str | Path, int8: bool = False) -> None:
     """Adds the model's files to the folder `out`, and leaves its other files, such as a blob, alone."""
     require_packages("onnx", "onnxruntime", "onnxscript")
-    model, folder = TrainedModel.load(model_dir, torch.device("cpu")), Path(out)
+    model, folder = TrainedModel.load(model_dir, torch.device("cpu"), "float32"), Path(out)
     if (folder / WEIGHTS_FILE).exists() or (folder / "words.txt").exists():
         raise InputError("this is a model dir, a lang dir or an exported graph; name a folder for the export", out)
     with scratch_for(folder) as described, ExitStack() as files, quietly(), warnings.catch_warnings():
@@ -38,12 +44,7 @@ def export_onnx(model_dir: str | Path, out: str | Path, int8: bool = False) -> N
         for name in [MODEL_FILE, *sorted(set(os.listdir(described)) - {MODEL_FILE})]:
             shutil.copyfile(described / name, files.enter_context(whole_file(folder / name, _DESCRIPTION)))
         partial = files.enter_context(whole_file(folder / ONNX_FILE, _NETWORK))
-        _trace(model, partial)
-        _compare(model, partial)
-        if int8:
-            from onnxruntime.quantization import quantize_dynamic
-
-            quantize_dynamic(partial, partial, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+        _write_network(model, partial, described / ONNX_FILE, int8)
 
 
 def column_names(units: Units) -> SymbolTable:
@@ -56,39 +57,70 @@ def column_names(units: Units) -> SymbolTable:
     return SymbolTable(name if firsts.setdefault(name, at) == at else f"{name}_{at}" for at, name in enumerate(names))
 
 
-def _example(model: TrainedModel, *lengths: int) -> tuple[torch.Tensor, torch.Tensor]:
-    shape = len(lengths), max(lengths), model.info.fbank.num_bins
-    return 3 * torch.randn(shape, generator=torch.Generator().manual_seed(0)), torch.tensor(lengths)
+class _Signature(NamedTuple):
+    """A network's inputs and outputs by name, with inputs to trace it on, and others to check it on."""
+
+    network: nn.Module
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    free_axes: tuple[tuple[int, ...], ...]
+    traced: tuple[Tensor, ...]
+    checked: tuple[Tensor, ...]
 
 
-def _trace(model: TrainedModel, path: Path) -> None:
-    import onnx
+def _signature(model: TrainedModel) -> _Signature:
+    frontend, network = model.info.frontend, model.network
 
-    free = torch.export.Dim.AUTO
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+    if isinstance(frontend, FrozenLayers):
+        whole = nn.Sequential(frontend.network(), network.encoder, network.head).eval()
+        replace_attention(whole, "eager")  # The exporter fails on the fused kind with relative positions.
+        return _Signature(whole, (SAMPLES,), OUTPUTS[:1], ((1,),), (noise(1, 32_000) / 10,), (noise(1, 20_500) / 10,))
+    traced, checked = (
+        (3 * noise(len(x), x[0], frontend.num_bins), torch.tensor(x)) for x in ([200, 150], [317, 64, 5])
+    )
+    return _Signature(network, INPUTS, OUTPUTS, ((0, 1), (0,)), traced, checked)
+
+
+def _write_network(model: TrainedModel, path: Path, scratch: Path, int8: bool) -> None:
+    signature = _signature(model)
+    if (size := sum(weight.numel() for weight in signature.network.parameters())) > _MOST_BYTES:
+        raise InputError(f"its {size:,} weights do not fit in an ONNX file; use --onnx false", model.folder)
+    too_large = 4 * size > _MOST_BYTES  # So the weights of the float32 model go into a file of their own.
+    exact = scratch if int8 or too_large else path
+    _trace(signature, exact, too_large)
+    found = open_session(exact).run(
+        OUTPUTS[:1], dict(zip(signature.inputs, map(Tensor.numpy, signature.checked), strict=True))
+    )[0]
+    with torch.inference_mode():
+        expected = signature.network(*signature.checked)
+    expected = (expected[0] if isinstance(expected, tuple) else expected).numpy()
+    if found.shape != expected.shape or not np.allclose(np.exp(found), np.exp(expected), atol=_TOLERANCE):
+        raise InputError(f"torch {torch.__version__} exported a model whose output differs from its own", model.folder)
+    if exact != path:
+        from onnxruntime.quantization import quantize_dynamic
+
+        quantize_dynamic(exact, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+
+
+def _trace(signature: _Signature, path: Path, weights_apart: bool) -> None:
     program = torch.onnx.export(
-        model.network,
-        _example(model, 200, 150),
-        input_names=INPUTS,
-        output_names=OUTPUTS,
-        dynamic_shapes=({0: free, 1: free}, {0: free}),
+        signature.network,
+        signature.traced,
+        input_names=signature.inputs,
+        output_names=signature.outputs,
+        dynamic_shapes=tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in signature.free_axes),
         opset_version=_OPSET,
         dynamo=True,
         verbose=False,
     )
     assert program is not None
-    proto = program.model_proto
-    proto.ir_version = _IR_VERSION
-    for part in (proto.graph, *proto.graph.node, *proto.graph.input, *proto.graph.output):
-        part.ClearField("metadata_props")  # stack traces, with the paths of this installation
-    proto.graph.ClearField("value_info")
-    onnx.save(proto, path)
-
-
-def _compare(model: TrainedModel, path: Path) -> None:
-    """Refuses an export that is tied to the shape it was traced with."""
-    example = _example(model, 317, 64, 5)
-    found, _ = open_session(path).run(OUTPUTS, {name: x.numpy() for name, x in zip(INPUTS, example, strict=True)})
-    with torch.inference_mode():
-        expected = model.network(*example)[0].numpy()
-    if found.shape != expected.shape or not np.allclose(np.exp(found), np.exp(expected), atol=_TOLERANCE):
-        raise InputError(f"torch {torch.__version__} exported a model whose output differs from its own", model.folder)
+    graph, program.model.ir_version = program.model.graph, _IR_VERSION
+    values = [value for node in graph for value in node.outputs if not value.is_graph_output()]
+    for part in (graph, *graph, *graph.inputs, *graph.outputs, *graph.initializers.values(), *values):
+        part.metadata_props.clear()  # stack traces, with the paths of this installation
+    for value in values:
+        value.shape = value.type = None
+    program.save(path, external_data=weights_apart)

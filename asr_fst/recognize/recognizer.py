@@ -1,7 +1,7 @@
 """`Recognizer`: from audio to timed words."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from asr_fst.errors import InputError
+from asr_fst.features.segments import LONGEST, Piece, Splitter, is_steady_noise
 from asr_fst.graph.graph import Graph
 from asr_fst.io.audio import read_audio_file
+from asr_fst.lang.reserved import BLANK
+from asr_fst.lang.spelling import WORD_END
 from asr_fst.lattice.hypothesis import Hypothesis, Transcript, Word
 from asr_fst.recognize.acoustic import AcousticModel, load_acoustic_model
 from asr_fst.recognize.graphs import PRETRAINED, find_graph, open_graph, tuned_settings
 from asr_fst.recognize.greedy import greedy_words
 from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords, with_room_for
 from asr_fst.recognize.samples import Converter, as_samples, by_channel, checked_rate, converted
-from asr_fst.recognize.segments import LONGEST, Piece, Splitter, is_steady_noise
 from asr_fst.recognize.stream import Stream
 from asr_fst.search.search import Search
 from asr_fst.search.settings import BOOST, SearchSettings
@@ -35,10 +37,12 @@ class Recognizer:
 
     `model` is a model dir, an export folder, or a Hugging Face CTC model by name or folder. The first two find their
     own `graph`. For the third, a graph is built from `lm`, an ARPA file or a plain text; with neither, each frame's
-    best token is read out. Audio of over `longest` seconds is cut where it is quietest.
+    best token is read out. Audio of over `longest` seconds is cut where it is quietest. `precision` is that of a
+    pretrained network: auto, bfloat16 or float32.
     """
 
     graph: Graph | None
+    _weight: Callable[[np.ndarray], float] | None = None  # of the LM, for some emissions
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class Recognizer:
         hotword_lexicon: StrPath | None = None,
         confidences: bool = True,
         longest: float = LONGEST,
+        precision: str = "auto",
         **settings: "Unpack[SearchOptions]",
     ) -> None:
         if graph and lm:
@@ -58,26 +63,26 @@ class Recognizer:
         if not longest >= 1:
             raise InputError(f"longest is {longest}; it must be a second or more")
         boosted, self.longest = listed_hotwords(hotwords, hotword_boost), longest
-        self.model = load_acoustic_model(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
+        self.model = load_acoustic_model(os.fspath(model), precision) if isinstance(model, str | os.PathLike) else model
         usual = SearchSettings() if self.model.folder else PRETRAINED
-        if lm:
+        spelled = bool(lm or (boosted and not graph and not self.model.folder))
+        if spelled:
             from asr_fst.recognize.lm_graph import LmGraph
 
             if self.model.folder:
                 raise InputError("an LM (--lm-text) is for Hugging Face models; here, run train-lm and compile-hlg")
-            source = LmGraph(self.model.tokens, Path(lm))
+            source = LmGraph(self.model.tokens, Path(lm) if lm else None)
             self.graph, usual = source.graph(boosted), source.settings
+            self._weight = None if "lm_weight" in settings else source.weight
         elif graph:
             self.graph = open_graph(graph, self.model)
         else:
             self.graph = find_graph(self.model.folder) if self.model.folder else None
         chosen = tuned_settings(graph, self.model.folder, settings) or replace(usual, **settings)
         self.settings = replace(with_room_for(boosted, chosen), lattices=confidences)
-        if boosted and not lm:
+        if boosted and self.graph and not spelled:
             from asr_fst.graph.hotwords import with_hotwords
 
-            if not self.graph:
-                raise InputError("hotwords need a graph; give --graph or --lm-text")
             self.graph = with_hotwords(self.graph, boosted, Path(hotword_lexicon) if hotword_lexicon else None)
 
     def transcribe(
@@ -128,9 +133,13 @@ class Recognizer:
     def _decode(self, log_probs: np.ndarray) -> Hypothesis:
         if self.graph is None:
             return greedy_words(log_probs, self.model.tokens)
-        search = Search(self.graph, self.settings, sentences=True)
+        if not self.model.folder and WORD_END in self.model.tokens:  # Many such models write none after the last word.
+            ending = np.where([token in (BLANK, WORD_END) for token in self.model.tokens], 0, -np.inf)
+            log_probs = np.vstack([log_probs, ending], dtype=np.float32)
+        settings = replace(self.settings, lm_weight=self._weight(log_probs)) if self._weight else self.settings
+        search = Search(self.graph, settings, sentences=True)
         best = search.decode(log_probs)
         # No words at all is a choice too, even for a grammar that has no empty sentence.
-        if self.settings.lm_weight * _SILENCE_COST - log_probs[:, 0].sum() < best.cost:
+        if settings.lm_weight * _SILENCE_COST - log_probs[:, 0].sum() < best.cost:
             return Hypothesis([], [], [], best.cost)
         return search.lattice().with_confidences(best) if self.settings.lattices else best

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from asr_fst.errors import InputError
+from asr_fst.features.segments import Piece, Splitter
 from asr_fst.lattice.hypothesis import Transcript
 from asr_fst.recognize.samples import Converter, as_samples
-from asr_fst.recognize.segments import Piece, Splitter
 
 
 class Stream:

@@ -89,7 +89,7 @@ def _weights(c: Causes) -> Iterator[Step]:
 def _acoustics(c: Causes) -> Iterator[Step]:
     lost = 1.5 * c.missing.lost if c.missing else 0
     speech = f" ({duration_text(c.hours)} now)" if c.hours else ""
-    more = f"Train on more speech from more speakers{speech}, or use a Hugging Face CTC model with --pretrained NAME."
+    more = f"Train on more speech from more speakers{speech}, or on a pretrained model: --encoder openai/whisper-small."
     training, unexplained = c.training, max(c.rate - lost, 0)
     own = training.rate if training else None
     # MMI leaves the order of units to the LM, so its misfit is high. But the LM can recite a tiny training set unaided.
@@ -103,7 +103,7 @@ def _acoustics(c: Causes) -> Iterator[Step]:
     if c.rate < _FAIR_RATE:
         return
     if c.pretrained:
-        text = "The pretrained model mishears this speech. Try one for its language and kind with --pretrained NAME."
+        text = "The pretrained model mishears this speech. Adapt it with --init NAME, or try another with --pretrained."
         yield Step("unlike model", 0.5 * min(c.search.rate if c.search else c.rate, unexplained), text)
         return
     if not training:

@@ -105,7 +105,7 @@ def _model(path: Path) -> Facts:
     facts: Facts = {"kind": "model dir" if files[0].exists() else "exported model", "tokens": len(info.tokens)}
     facts |= hmm_facts(info.hmms) | {"context tree": info.tree is not None, "frame shift": info.frame_shift}
     facts |= {file.name: size_text(file.stat().st_size) for file in files if file.exists()}
-    facts |= {"features": asdict(info.fbank) | {"normalise": info.normalise}, "network": asdict(info.network)}
+    facts |= {"features": asdict(info.frontend) | {"normalise": info.normalise}, "network": asdict(info.network)}
     return facts | {file.name: describe(file) for file in sorted(path.glob("*.wfst"))}
 
 

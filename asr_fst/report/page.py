@@ -9,6 +9,7 @@ from typing import Any
 from asr_fst.hmm.units import MODEL_FILE
 from asr_fst.lattice.archive import Archive
 from asr_fst.lattice.decode_dir import read_info
+from asr_fst.lattice.tuning import describe_choice
 from asr_fst.recipe.layout import Place
 from asr_fst.report.charts import bar_chart, line_chart
 from asr_fst.report.clips import players
@@ -75,7 +76,7 @@ def _sweep(work: Path, unit: str) -> str:
     for row in sorted(weights["sweep"], key=lambda row: (row["word_penalty"], row["lm_weight"])):
         if "rate" in row:
             series.setdefault(f"penalty {row['word_penalty']:g}", []).append((row["lm_weight"], row["rate"]))
-    about = "Rescoring of dev, which chose LM weight {lm_weight:g} and word penalty {word_penalty:g}.".format(**weights)
+    about = f"The choice on dev: {describe_choice(weights)}." if series else ""
     return _section("Errors against LM weight", about, line_chart(series, "LM weight", f"%{RATE_NAMES[unit]}"))
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from asr_fst.errors import InputError
+from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.graph import GRAPH_FILE
-from asr_fst.hmm.units import MODEL_FILE, TREE_FILE
+from asr_fst.hmm.units import TREE_FILE, is_model_dir, read_model_json
 from asr_fst.lang.normalize import ALPHABET_FILE, read_references
 from asr_fst.lattice.decode_dir import INFO, read_info
 from asr_fst.recipe.layout import Place
@@ -47,8 +48,10 @@ class Results:
     @property
     def pretrained(self) -> bool:
         """Whether the model is another's, even if one was once trained in this work dir."""
-        own = (Place.MODEL.at(self.work) / MODEL_FILE).exists()
-        return not own or (Place.LANG.at(self.work) / ALPHABET_FILE).exists()
+        model, alphabet = Place.MODEL.at(self.work), Place.LANG.at(self.work) / ALPHABET_FILE
+        if not is_model_dir(model):
+            return True
+        return alphabet.exists() and read_model_json(model)["tokens"] != list(SymbolTable.read(alphabet))
 
     @cached_property
     def fit(self) -> Fit | None:

@@ -76,6 +76,11 @@ class Search:
         """How many frames of this utterance have been read."""
         return int(self._status["frame"])
 
+    def reweight(self, lm_weight: float) -> None:
+        """Changes the LM weight, and starts an utterance."""
+        self.settings, self._initial["lm_weight"] = replace(self.settings, lm_weight=lm_weight), lm_weight
+        self.begin()
+
     def begin(self) -> None:
         """Starts an utterance."""
         self._work.status[:] = self._initial

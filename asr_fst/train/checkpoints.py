@@ -44,7 +44,8 @@ def describe_run(
     }
     sounds = {"the noise": inputs.surroundings.noises, "the set of rooms": inputs.surroundings.rooms}
     data |= {name: (clip[::10].round(1).tobytes() for clip in clips) for name, clips in sounds.items()}
-    return asdict(network) | asdict(settings) | {name: _digest(parts) for name, parts in data.items()}
+    values = asdict(network) | asdict(settings) | {"init": inputs.start.identity}
+    return values | {name: _digest(parts) for name, parts in data.items()}
 
 
 def save_checkpoint(path: Path, run: Description, state: dict[str, Any]) -> None:

@@ -27,7 +27,7 @@ def describe_version_1(
 ) -> Description | None:
     """The checkpoint's description, if its run is the one `asked` for and described by `now`, but for fewer epochs."""
     (topology, network, settings), lang = asked, inputs.lang
-    if inputs.surroundings.noises or inputs.surroundings.rooms:
+    if inputs.surroundings.noises or inputs.surroundings.rooms or inputs.start.init:
         return None
     rows = [
         repr((u.id, u.speaker, u.words, len(u.frames))).encode() + u.frames[::500].tobytes()

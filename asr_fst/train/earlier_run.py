@@ -9,8 +9,8 @@ from typing import Any
 from asr_fst.graph.graph import GRAPH_FILE
 from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE, TREE_FILE, read_model_json
 from asr_fst.jobs.outputs import check_dir, keep_beside
+from asr_fst.nn.model_dir import WEIGHTS_FILE
 from asr_fst.nn.settings import LACKED_AT_FIRST
-from asr_fst.nn.trained import WEIGHTS_FILE
 from asr_fst.settings import option_name
 from asr_fst.train.checkpoints import CHECKPOINT, TIED_CHECKPOINT, Description, load_checkpoint
 from asr_fst.train.history import BOARD_FOLDER, LOG_FILE
@@ -22,6 +22,7 @@ _RUN = (LOG_FILE, BOARD_FOLDER, TIED_CHECKPOINT, CHECKPOINT)
 
 # For a setting that older checkpoints lack, the value that their runs had in effect.
 BEFORE_IT_EXISTED: dict[str, Any] = LACKED_AT_FIRST | dict.fromkeys(("anchor", "join", "pauses", "gain"), 0.0)
+BEFORE_IT_EXISTED |= {"mmi_histories": 1000, "init": "nothing"}
 
 
 def check_model_dir(folder: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.features.frozen import FrozenLayers
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
@@ -19,7 +20,7 @@ from asr_fst.train.scenes import Scene
 
 logger = logging.getLogger(__name__)
 _CHUNK = 256  # graphs expanded at a time, to find their shortest paths
-_MAX_SECONDS = 600
+_MAX_SECONDS, _MAX_SECONDS_WITH_ATTENTION = 600, 90
 _MAX_CELLS = 1 << 28  # output frames x states, which the loss holds in 2 GB
 
 
@@ -39,7 +40,7 @@ class Examples:
         self._report_lengths(short, long, info)
         copies = {key: list(group) for key, group in groupby(features.utterances, lambda u: u.id)}
         self._copies = [[copy for copy in copies[u.id] if len(copy.frames)] for u in self.usable]
-        hours = sum(len(u.frames) for u in self.usable) * features.fbank.frame_shift / 3600
+        hours = sum(len(u.frames) for u in self.usable) * features.frontend.frame_shift / 3600
         logger.info(
             "%s: %d of %d utterances can be aligned, %.2f hours", name, len(self.usable), len(everything), hours
         )
@@ -64,11 +65,14 @@ class Examples:
 
     def _frame_limits(self, utterances: list[Utterance], info: ModelInfo) -> dict[str, tuple[int, int]]:
         """The fewest frames that each transcript needs, and the most that the loss has the memory for."""
-        limits, step, longest = {}, info.network.subsampling, round(_MAX_SECONDS / self.features.fbank.frame_shift)
+        limits, frontend, step, outputs = {}, info.frontend, info.network.subsampling, info.network.upsampling
+        attends = isinstance(frontend, FrozenLayers) and frontend.frozen < frontend.layers
+        longest = round((_MAX_SECONDS_WITH_ATTENTION if attends else _MAX_SECONDS) / frontend.frame_shift)
         for start in range(0, len(utterances), _CHUNK):
             graphs = self.expand(chunk := utterances[start : start + _CHUNK], info.hmms)
             for u, fewest, states in zip(chunk, graphs.min_frames().tolist(), graphs.sizes.tolist(), strict=True):
-                limits[u.id] = max(fewest - 1, 0) * step + 1, min(_MAX_CELLS // states * step, longest)
+                most = min(_MAX_CELLS // states // outputs * step, longest)
+                limits[u.id] = max(fewest - 1, 0) // outputs * step + 1, most
         return limits
 
     def _report_lengths(self, short: list[str], long: list[str], info: ModelInfo) -> None:

@@ -49,7 +49,7 @@ def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: fl
     with whole_dir(out, MARKER) as folder:
         inputs, model = Inputs(lang_dir, feats, None), TrainedModel.load(model_dir)
         model.info.check_tokens(inputs.lang.tokens, lang_dir)
-        everything, fbank = inputs.features.originals, inputs.features.fbank
+        everything, fbank = inputs.features.originals, inputs.features.frontend
         random.Random(0).shuffle(everything)
         features = Features(fbank, _first(everything, 3600 * hours / fbank.frame_shift))
         inputs.sets = [(str(feats), features)]

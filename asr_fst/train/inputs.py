@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from asr_fst.errors import InputError
+from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features
+from asr_fst.features.frozen import Frontend
 from asr_fst.features.sounds import read_noises, read_rooms
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.training import TranscriptGraphs
@@ -19,10 +21,24 @@ from asr_fst.nn.settings import NetworkSettings
 from asr_fst.train.examples import Examples
 from asr_fst.train.scenes import Surroundings
 from asr_fst.train.settings import TrainSettings
+from asr_fst.train.start import Start
+
+_BLOCK_SHIFT = 0.04  # seconds between the frames of the blocks on a pretrained encoder
+
+
+def _with_frame_rates(network: NetworkSettings, frontend: Frontend, room: int) -> NetworkSettings:
+    """Fills in those that were left open. The topology has `room` for frames of so many hundredths of a second."""
+    if isinstance(frontend, Fbank):
+        return replace(network, subsampling=network.subsampling or room)
+    if not network.layers:
+        return replace(network, subsampling=1, upsampling=1)
+    stacked = network.subsampling or max(round(_BLOCK_SHIFT / frontend.frame_shift), 1)
+    fitting = next((n for n in (1, 2, 4) if round(100 * stacked * frontend.frame_shift) <= n * room), 8)
+    return replace(network, subsampling=stacked, upsampling=network.upsampling or fitting)
 
 
 class Inputs:
-    """A lang dir, the features of a training set and perhaps a dev set, and any folders of noise and of rooms."""
+    """A lang dir, the features of a training set and perhaps a dev set, and any noise, rooms and first model."""
 
     def __init__(
         self,
@@ -31,13 +47,18 @@ class Inputs:
         dev_dir: Path | None,
         noises: Path | None = None,
         rooms: Path | None = None,
+        init: str | None = None,
     ) -> None:
         self.lang = Lang.load(lang_dir)
         self.sets = [(str(path), self._cleaned(path, path == train_dir)) for path in (train_dir, dev_dir) if path]
         self.features = self.sets[0][1]
-        if self.sets[-1][1].fbank != self.features.fbank:
-            raise InputError("the dev features have other filterbank settings than the training features", dev_dir)
-        fbank = self.features.fbank
+        if self.sets[-1][1].frontend != self.features.frontend:
+            raise InputError("the dev features are of another filterbank or encoder than the training set's", dev_dir)
+        self.start, fbank = Start.of(self.features.frontend, init), self.features.frontend
+        if not isinstance(fbank, Fbank):
+            if sounds := noises or rooms:
+                raise InputError("this can be added to filterbanks, but not to a pretrained encoder's features", sounds)
+            fbank = Fbank()
         self.surroundings = Surroundings(
             fbank, read_noises(noises, fbank) if noises else (), read_rooms(rooms, fbank) if rooms else ()
         )
@@ -49,7 +70,7 @@ class Inputs:
         if tell:
             self.lang.cleaner.log_changes(Counter(word for u in features.originals for word in u.words), path)
         clean = functools.cache(self.lang.clean)
-        return Features(features.fbank, [replace(u, words=clean(u.words)) for u in features.utterances])
+        return Features(features.frontend, [replace(u, words=clean(u.words)) for u in features.utterances])
 
     def first_info(self, topology: Topology, network: NetworkSettings, settings: TrainSettings) -> ModelInfo:
         """The model of single tokens."""
@@ -58,9 +79,9 @@ class Inputs:
             raise InputError(f"topology {topology.name} has no blank, so the lang dir needs a silence token")
         if settings.context != "mono" and lang.num_tokens > MAX_TOKENS:
             raise InputError(f"--context works with up to {MAX_TOKENS} tokens, and the lang dir has {lang.num_tokens}")
-        network = replace(network, subsampling=network.subsampling or max(4 - topology.min_frames, 1))
+        network = _with_frame_rates(network, features.frontend, max(4 - topology.min_frames, 1))
         tokens, hmms = SymbolTable(lang.tokens.symbols[: lang.num_tokens]), Hmms.for_tokens(topology, lang.num_tokens)
-        return ModelInfo(tokens, hmms, None, features.fbank, network, settings.normalise)
+        return ModelInfo(tokens, hmms, None, features.frontend, network, settings.normalise)
 
     def examples(self, info: ModelInfo) -> tuple[Examples, Examples | None]:
         """The training and dev utterances that this model can align. Reports the others."""

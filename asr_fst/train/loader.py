@@ -1,6 +1,7 @@
 """Ready batches: padded, augmented, on the device, and with their graphs."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from asr_fst.features.augment import add_noise, change_gain, mix, reverberate, spec_augment, warp_matrices
+from asr_fst.features.fbank import Fbank
 from asr_fst.features.padding import pad_frames
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.hmm.hmms import Hmms
@@ -22,6 +24,7 @@ from asr_fst.train.settings import TrainSettings
 
 _OWN_MEAN = 0.2  # with speaker normalisation, this share keeps its own mean, so that a lone file works too
 _OWN_SOUNDS = 0.4  # the share of scenes that get the user's noise, and the share that get one of the user's rooms
+_ENCODED_MASK = 0.24  # the longest, in seconds
 
 
 class Batch(NamedTuple):
@@ -43,20 +46,14 @@ class Loader(Protocol):
         """Those from number `first` on, each made when it is asked for."""
 
 
-class FeatureLoader:
-    """A `Loader` of stored filterbanks. For training, it has `surroundings`, and shuffles and augments them."""
+class StoredLoader(ABC):
+    """A `Loader` of stored features. For training, it shuffles and augments them."""
 
     def __init__(
-        self,
-        examples: Examples,
-        hmms: Hmms,
-        settings: TrainSettings,
-        processes: Processes,
-        surroundings: Surroundings | None,
+        self, examples: Examples, hmms: Hmms, settings: TrainSettings, processes: Processes, training: bool
     ) -> None:
         self.examples, self.hmms, self.settings, self.processes = examples, hmms, settings, processes
-        self.training = surroundings is not None
-        self.surroundings = surroundings or Surroundings(examples.features.fbank)
+        self.training, self.frame_shift = training, examples.features.frontend.frame_shift
         self._plans: dict[int, list[list[Scene]]] = {}
 
     def steps(self, epoch: int) -> int:
@@ -70,32 +67,68 @@ class FeatureLoader:
             settings, rank, count = self.settings, self.processes.rank, self.processes.count
             rng = np.random.default_rng([settings.seed, epoch]) if self.training else None
             scenes = self.examples.scenes(rng, settings.stretch)
-            scenes = plan_scenes(scenes, settings.join, settings.pauses, rng) if rng else scenes
-            budget = round(settings.batch_seconds / self.surroundings.fbank.frame_shift)
+            scenes = plan_scenes(scenes, settings.join, settings.pauses, rng, self.frame_shift) if rng else scenes
+            budget = round(settings.batch_seconds / self.frame_shift)
             batches = plan_batches(np.array([scene.length for scene in scenes]), budget, rng)
             plan = [[scenes[index] for index in batch] for batch in batches]
             places = count * math.ceil(len(plan) / count) if self.training else len(plan)
             self._plans = {epoch: [plan[place % len(plan)] for place in range(rank, places, count)]}
         return self._plans[epoch]
 
+    def _moved(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.processes.device)
+
     def _load(self, scenes: list[Scene]) -> Batch:
-        rng, lengths = np.random.default_rng(torch.initial_seed()), np.array([scene.length for scene in scenes])
+        ids = [utterance.id for scene in scenes for utterance in scene.utterances]
+        lengths = np.array([scene.length for scene in scenes])
+        inputs, clean, pauses = self._inputs(scenes, self._moved(lengths))
+        return Batch(ids, inputs, lengths, self.examples.expand(scenes, self.hmms), clean, pauses)
+
+    @abstractmethod
+    def _inputs(self, scenes: list[Scene], lengths: Tensor) -> tuple[tuple[Tensor, ...], Tensor | None, Tensor | None]:
+        """A batch's `inputs`, `clean` and `pauses`."""
+
+
+class EncodedLoader(StoredLoader):
+    """Of the output of frozen layers, which can be stretched, joined and masked, and changed in no other way."""
+
+    def _inputs(self, scenes: list[Scene], lengths: Tensor) -> tuple[tuple[Tensor, ...], None, None]:
+        frames = self._moved(pad_frames([np.concatenate(scene.stretched()) for scene in scenes]))
+        if self.training:
+            mean = masked_mean(frames, frame_mask(lengths, frames.shape[1]))
+            shares = self.settings.time_mask, self.settings.bin_mask
+            frames = spec_augment(frames, mean, *shares, longest=_ENCODED_MASK / self.frame_shift)
+        return (frames, lengths), None, None
+
+
+class FeatureLoader(StoredLoader):
+    """Of filterbanks. For training, it has `surroundings`."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        hmms: Hmms,
+        settings: TrainSettings,
+        processes: Processes,
+        surroundings: Surroundings | None,
+    ) -> None:
+        super().__init__(examples, hmms, settings, processes, surroundings is not None)
+        self.surroundings = surroundings or Surroundings(Fbank())
+
+    def _inputs(self, scenes: list[Scene], lengths: Tensor) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
+        rng = np.random.default_rng(torch.initial_seed())
         clean = self._moved(pad_frames([self.surroundings.frames(scene, rng) for scene in scenes]))
         pauses = np.zeros((*clean.shape[:2], 1), bool)
         for row, scene in zip(pauses, scenes, strict=True):
             for pause in scene.pause_slices():
                 row[pause] = True
-        inputs: tuple[Tensor, ...] = clean, self._moved(lengths)
+        inputs: tuple[Tensor, ...] = clean, lengths
         if self.settings.normalise == "speaker":
             offsets = np.stack([self.examples.features.speaker_offset(scene.utterances[0]) for scene in scenes])
             inputs += (self._moved(offsets)[:, None],)
         if self.training:
             inputs = self._augmented(self._with_own_sounds(clean, inputs[1], rng), *inputs[1:])
-        ids = [utterance.id for scene in scenes for utterance in scene.utterances]
-        return Batch(ids, inputs, lengths, self.examples.expand(scenes, self.hmms), clean, self._moved(pauses))
-
-    def _moved(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.processes.device)
+        return inputs, clean, self._moved(pauses)
 
     def _with_own_sounds(self, features: Tensor, lengths: Tensor, rng: np.random.Generator) -> Tensor:
         own, (count, frames, _) = self.surroundings, features.shape

@@ -6,7 +6,7 @@ import torch
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.train.examples import Examples
 
-_FRAMES_FOR_A_COLUMN = 1000  # of features, on average
+_SECONDS_FOR_A_COLUMN = 10  # of speech, on average
 
 
 @torch.no_grad()
@@ -17,7 +17,8 @@ def divide_by_priors(model: TrainedModel, examples: Examples, power: float) -> N
     emissions, alignments and the exported network all have it.
     """
     bias, usable = model.network.learned()["output.bias"], examples.usable
-    stride = max(sum(len(u.frames) for u in usable) // (_FRAMES_FOR_A_COLUMN * len(bias)), 1)
+    seconds = sum(len(u.frames) for u in usable) * model.info.frontend.frame_shift
+    stride = max(int(seconds / (_SECONDS_FOR_A_COLUMN * len(bias))), 1)
     counts = np.ones(len(bias))
     for utterance in usable[::stride]:
         counts += np.nansum(np.exp(model.utterance_emissions(examples.features, utterance)), 0)

@@ -10,7 +10,7 @@ from asr_fst.features.feature_dir import Utterance
 from asr_fst.features.padding import stretched
 from asr_fst.features.sounds import made_up_noises
 
-_MOST_JOINED, _LONGEST_JOINED = 5, 2000  # utterances, and frames
+_MOST_JOINED, _LONGEST_JOINED = 5, 20.0  # utterances, and seconds
 _MEAN_PAUSE, _LONGEST_PAUSE = 60, 300  # frames
 _WORDLESS = 0.2  # scenes of noise alone for each scene of speech, times the chance of a pause
 
@@ -28,6 +28,9 @@ class Scene(NamedTuple):
     def words(self) -> tuple[str, ...]:
         return tuple(word for utterance in self.utterances for word in utterance.words)
 
+    def stretched(self) -> list[np.ndarray]:
+        return [stretched(u.frames, length) for u, length in zip(self.utterances, self.lengths, strict=True)]
+
     def pause_slices(self) -> Iterator[slice]:
         start = 0
         for pause, length in zip(self.pauses, [*self.lengths, 0], strict=False):
@@ -36,7 +39,7 @@ class Scene(NamedTuple):
             start += pause + length
 
 
-def _joined(scenes: list[Scene], share: float, rng: np.random.Generator) -> list[Scene]:
+def _joined(scenes: list[Scene], share: float, longest: int, rng: np.random.Generator) -> list[Scene]:
     """Joins that share of the scenes: half to others of their speaker, and half to anyone's."""
     shuffled, count = [scenes[index] for index in rng.permutation(len(scenes))], round(share * len(scenes))
     waiting = (
@@ -44,7 +47,7 @@ def _joined(scenes: list[Scene], share: float, rng: np.random.Generator) -> list
     )
     result, room = shuffled[count:], 0
     for scene in waiting:
-        if room and result[-1].length + scene.length <= _LONGEST_JOINED:
+        if room and result[-1].length + scene.length <= longest:
             last, room = result.pop(), room - 1
             scene = Scene([*last.utterances, *scene.utterances], [*last.lengths, *scene.lengths])
         else:
@@ -53,9 +56,12 @@ def _joined(scenes: list[Scene], share: float, rng: np.random.Generator) -> list
     return result
 
 
-def plan_scenes(scenes: list[Scene], join: float, pauses: float, rng: np.random.Generator) -> list[Scene]:
+def plan_scenes(
+    scenes: list[Scene], join: float, pauses: float, rng: np.random.Generator, frame_shift: float = 0.01
+) -> list[Scene]:
     """An epoch's scenes, from one for each utterance. `join` and `pauses` are those of `TrainSettings`."""
-    scenes = _joined(scenes, join, rng) if join else scenes
+    longest = round(_LONGEST_JOINED / frame_shift)
+    scenes = _joined(scenes, join, longest, rng) if join else scenes
     if not pauses:
         return scenes
 
@@ -65,7 +71,7 @@ def plan_scenes(scenes: list[Scene], join: float, pauses: float, rng: np.random.
         return scene._replace(pauses=frames.astype(int).tolist())
 
     like = rng.choice(len(scenes), rng.binomial(len(scenes), _WORDLESS * pauses))
-    return [*map(with_pauses, scenes), *(Scene((), (), [min(scenes[i].length, _LONGEST_JOINED)]) for i in like)]
+    return [*map(with_pauses, scenes), *(Scene((), (), [min(scenes[i].length, longest)]) for i in like)]
 
 
 def _loudest(frames: np.ndarray) -> float:
@@ -86,7 +92,7 @@ class Surroundings(NamedTuple):
     rooms: Sequence[np.ndarray] = ()
 
     def frames(self, scene: Scene, rng: np.random.Generator) -> np.ndarray:
-        parts = [stretched(u.frames, length) for u, length in zip(scene.utterances, scene.lengths, strict=True)]
+        parts = scene.stretched()
         if len(parts) == 1 and not any(scene.pauses):
             return parts[0]
         parts = [part + np.float32(rng.uniform(-4, 4) * DECIBEL) for part in parts]

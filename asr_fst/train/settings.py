@@ -1,5 +1,6 @@
 """The settings of training. Each field is an option of `asr-fst train`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -25,6 +26,7 @@ class TrainSettings:
     time_mask: float = number(0.1, 0, 0.5, "SpecAugment: the share of frames masked.")
     bin_mask: float = number(0.2, 0, 0.5, "SpecAugment: the share of mel bins masked.")
     mmi_order: int = number(0, 0, 5, "Order of the token n-gram of lattice-free MMI; 0 for the topology alone.")
+    mmi_histories: int = number(1000, 0, 100_000, "Its most histories of two or more tokens; each costs time.")
     anchor: float = number(-1.0, -1, 1, "Weight of Gaussians that tie alignments to the audio; -1 suits the topology.")
     transitions: str = choice("fixed", "learned", text="learned re-estimates each unit's by Baum-Welch.")
     prior: str = choice("dirichlet", "additive", text="How learned transitions are smoothed.")
@@ -70,15 +72,47 @@ CONFIGS: dict[str, dict[str, Any]] = {
     },
 }
 
+# What the start of a run changes: features of a pretrained encoder; its own head too; one of our models.
+ON_ENCODER: dict[str, Any] = {
+    "width": 256,
+    "layers": 3,
+    "upsampling": 0,
+    "rank": 32,
+    "top_rate": 0.3,
+    "epochs": 10,
+    "batch_seconds": 40.0,
+    "learning_rate": 0.003,
+    "dropout": 0.3,
+    "time_mask": 0.2,
+    "mmi_order": 3,
+    "mmi_histories": 400,
+}
+WITH_ITS_HEAD: dict[str, Any] = {
+    "epochs": 4,
+    "learning_rate": 0.0002,
+    "top_rate": 5.0,
+    "weight_decay": 0.0,
+    "time_mask": 0.1,
+    "bin_mask": 0.1,
+    "mmi_order": 0,
+    "column_prior": 0.0,
+}
+FROM_OUR_MODEL: dict[str, Any] = {"learning_rate": 0.002}
+
 # A speaker's mean is that of the stored utterances, with all their frames and no others.
 _WITH_SPEAKER_MEANS: dict[str, Any] = {"mean_of": "all", "join": 0.0, "pauses": 0.0}
 
 
-def make_settings(config: str = "small", **changes: Any) -> tuple[NetworkSettings, TrainSettings]:
-    """A named configuration, with `changes` on top."""
-    by_speaker = changes.get("normalise") == "speaker"
-    values = CONFIGS[config] | (_WITH_SPEAKER_MEANS if by_speaker else {}) | changes
-    if by_speaker and (odd := [name for name, value in _WITH_SPEAKER_MEANS.items() if values[name] != value]):
-        raise InputError(f"--normalise speaker needs {option_name(odd[0])} {_WITH_SPEAKER_MEANS[odd[0]]}")
+def make_settings(
+    config: str = "small", usual: Mapping[str, Any] = {}, fixed: Mapping[str, Mapping[str, Any]] = {}, **changes: Any
+) -> tuple[NetworkSettings, TrainSettings]:
+    """The `usual` values, then a named configuration, then `changes`. `fixed` has values by what fixes them."""
+    if changes.get("normalise") == "speaker":
+        fixed = {**fixed, "--normalise speaker": _WITH_SPEAKER_MEANS}
+    values = {**usual, **CONFIGS[config], **changes}
+    for cause, needed in fixed.items():
+        if odd := [name for name, value in needed.items() if changes.get(name, value) != value]:
+            raise InputError(f"{cause} needs {option_name(odd[0])} {needed[odd[0]]}")
+        values |= needed
     network = {item.name: values.pop(item.name) for item in fields(NetworkSettings) if item.name in values}
     return NetworkSettings(**network), TrainSettings(**values)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from asr_fst.errors import InputError
+from asr_fst.hub.fast import has_bfloat16
 from asr_fst.lang.reserved import some
 from asr_fst.nn.network import Network
 from asr_fst.train.loader import Batch, Loader
@@ -47,9 +48,7 @@ class Progress:
 def _compute_type(precision: str, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return getattr(torch, precision)
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
 class _BatchLoss(nn.Module):

@@ -12,12 +12,14 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from asr_fst.features.fbank import Fbank
 from asr_fst.fst.core import Fst
 from asr_fst.fst.k2_bridge import import_k2
 from asr_fst.graph.training import sample_units, unit_ngram
 from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.topology import Topology
 from asr_fst.jobs.atomic import lock, remove_scratch
+from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.train.anchor import Anchor, default_weight
@@ -34,7 +36,7 @@ from asr_fst.train.earlier_run import BEFORE_IT_EXISTED, check_model_dir, make_w
 from asr_fst.train.examples import Examples
 from asr_fst.train.history import History
 from asr_fst.train.inputs import Inputs
-from asr_fst.train.loader import FeatureLoader
+from asr_fst.train.loader import EncodedLoader, FeatureLoader, Loader
 from asr_fst.train.objective import GraphObjective
 from asr_fst.train.priors import divide_by_priors
 from asr_fst.train.processes import Processes, join_processes
@@ -47,6 +49,7 @@ logger = logging.getLogger(__name__)
 
 _UNTIED_SHARE = 0.3  # of the epochs, before a context tree is grown
 _NGRAM_UTTERANCES = 20_000
+_SAVING_SHARE = 0.02  # of the time, at most, goes into checkpoints
 
 Rows = list[dict[str, Any]]
 Settings = TypeVar("Settings", NetworkSettings, TrainSettings)
@@ -80,10 +83,7 @@ class _Run:
             trainer.load(load_checkpoint(path))
             logger.info("resuming after %d epochs and %d steps", trainer.progress.epoch, trainer.progress.step)
         processes.gather(None)  # All have read the checkpoint before it is written again.
-        parts = ((train, self.surroundings), (dev, None))
-        loaders = [
-            FeatureLoader(part, info.hmms, settings, processes, surroundings) for part, surroundings in parts if part
-        ]
+        loaders = [self._loader(part, info, part is train) for part in (train, dev) if part]
         if processes.rank:
             list(trainer.run(*loaders))
         else:
@@ -91,19 +91,26 @@ class _Run:
         trainer.finish()
         return TrainedModel(replace(info, hmms=objective.hmms), model.network), trainer.progress.rows
 
-    def _train_and_write(
-        self, trainer: Trainer, loaders: list[FeatureLoader], path: Path, more: dict[str, Any]
-    ) -> None:
-        def save() -> float:
-            save_checkpoint(path, self.description, trainer.state() | more)
-            return time.monotonic()
+    def _loader(self, examples: Examples, info: ModelInfo, training: bool) -> Loader:
+        shared = examples, info.hmms, self.settings, self.processes
+        if isinstance(info.frontend, Fbank):
+            return FeatureLoader(*shared, self.surroundings if training else None)
+        return EncodedLoader(*shared, training)
 
-        saved = save()  # From here on the folder is known to be this run's.
+    def _train_and_write(self, trainer: Trainer, loaders: list[Loader], path: Path, more: dict[str, Any]) -> None:
+        def save() -> float:
+            """Returns when the next is due."""
+            started = time.monotonic()
+            save_checkpoint(path, self.description, trainer.state() | more)
+            spent = time.monotonic() - started
+            return started + spent + (self.checkpoint_seconds and max(self.checkpoint_seconds, spent / _SAVING_SHARE))
+
+        due = save()  # From here on the folder is known to be this run's.
         with closing(History(self.folder, self.settings.epochs, trainer.progress.rows)) as history:
             for done in trainer.run(*loaders):
                 history.show(done, trainer.progress.rows)
-                if time.monotonic() - saved >= self.checkpoint_seconds:
-                    saved = save()
+                if time.monotonic() >= due:
+                    due = save()
         save()
 
     def tree(self, model: TrainedModel, train: Examples) -> ContextTree:
@@ -116,7 +123,7 @@ class _Run:
         rng = np.random.default_rng(self.settings.seed)
         chosen = train.usable[:: math.ceil(len(train.usable) / _NGRAM_UTTERANCES)]
         sequences = (sample_units(train.graphs.graph(utterance.words), rng) for utterance in chosen)
-        return unit_ngram(sequences, num_units, self.settings.mmi_order)
+        return unit_ngram(sequences, num_units, self.settings.mmi_order, self.settings.mmi_histories)
 
     def untied_epochs(self) -> int:
         """A tree that has been grown stays, even if the run has been given more epochs since."""
@@ -168,7 +175,8 @@ def train_model(
         run = _Run(folder, description, settings, processes, checkpoint_seconds, inputs.surroundings)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)
-        size = sum(weight.numel() for weight in model.network.parameters())
+        inputs.start.copy_weights(model)
+        size = sum(weight.numel() for weight in model.network.parameters() if weight.requires_grad)
         logger.info("training %s weights on %s, in %d process(es)", f"{size:,}", processes.device, processes.count)
         untied = run.untied_epochs()
         model, rows = run.phase(model, train, dev, range(untied), [])

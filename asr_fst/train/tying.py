@@ -22,11 +22,11 @@ logger = logging.getLogger(__name__)
 _MAX_UTTERANCES = 20_000  # far more than a tree of thousands of leaves needs
 
 
-def _describe(utterance: Utterance, units: Sequence[Segment], subsampling: int) -> np.ndarray:
+def _describe(utterance: Utterance, units: Sequence[Segment], step: float) -> np.ndarray:
     """A vector for each unit: the cepstra at its start, its middle and its end."""
     frames, bins = utterance.frames.shape
     cepstra = (utterance.frames - utterance.mean) @ cepstral_basis(bins)
-    places = subsampling * np.array([(u.start, (u.start + u.end) / 2, u.end) for u in units])
+    places = step * np.array([(u.start, (u.start + u.end) / 2, u.end) for u in units])
     return cepstra[np.minimum(places.astype(int), frames - 1)].reshape(len(units), -1)
 
 
@@ -38,7 +38,7 @@ def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Ut
         if not alignment or not alignment.units:
             continue
         tokens = [0, *(unit.label for unit in alignment.units), 0]
-        vectors = _describe(utterance, alignment.units, model.info.network.subsampling)
+        vectors = _describe(utterance, alignment.units, model.info.network.subsampling / model.info.network.upsampling)
         for index, row in enumerate(np.column_stack([np.ones(len(vectors)), vectors, vectors**2])):
             context = tokens[index], tokens[index + 1], tokens[index + 2]
             statistics[context] = statistics.get(context, 0) + row

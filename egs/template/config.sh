@@ -8,9 +8,13 @@ corpus=               # a table, manifests, STM, a Kaldi data dir, Common Voice,
 corpus_url=           # a tar archive to download when no corpus is named
 held_out=0.1          # the share of the training speech that a missing dev or test set gets
 max_utterances=       # keep at most this many of each dev and test set
+train_hours=          # keep about so much of the training speech
 run_commands=false    # whether commands in wav.scp may run
 skip_bad=false        # leave out faulty utterances, where they would stop the stage
-speeds=0.9,1,1.1      # speed perturbation of the training set
+speeds=auto           # of the training set; auto is 0.9,1,1.1, or 1 on a pretrained encoder
+encoder=              # a Hugging Face encoder to train on, by name or folder
+init=                 # a model dir or Hugging Face CTC model to start from
+train_layers=         # its top layers that train; by default 0, or 4 with init
 
 ## Stage 2: lang
 language=             # an ISO 639 code, such as en or tr: numbers are then spelled out
@@ -33,10 +37,10 @@ big_lm_order=4        # the order of the rescoring model
 big_lm_prune=         # its count thresholds, such as 0,0,1,1
 
 ## Stages 4 and 5: graph and model
-topology=             # ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or ctc if pretrained
-open_vocabulary=      # spell out words that the lexicon lacks; by default only if pretrained
+topology=             # ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or the model's
+open_vocabulary=      # spell out words that the lexicon lacks; by default with a CTC model's head
 context=mono          # mono, biphone or triphone
-epochs=40             # passes over the training set
+epochs=               # passes over the training set; by default 40, or fewer if pretrained
 seed=0                # of the weights, the batches and the augmentation
 noise_dir=            # a folder of your own noise, without speech, to add in training
 rir_dir=              # a folder of room impulse responses, to apply in training
@@ -53,6 +57,7 @@ lattice_beam=8        # how much worse than the best a lattice's path may be
 decode_options=       # more options of decode
 lm_weights=           # to try on dev; by default 0.3 to 3, or 0.02 to 1 if pretrained
 word_penalties=-1,0,1 # with each of these
+neural_lm=            # a Hugging Face causal LM to mix with the n-gram in rescoring
 
 ## Stages 8 and 9: export and report
 layout=               # of the blob: plain, static or factored; by default export-blob's choice

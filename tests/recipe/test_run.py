@@ -3,6 +3,7 @@
 import fcntl
 import functools
 import http.server
+import importlib.util
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import threading
 import numpy as np
 import pytest
 import soundfile
+from tiny_models import save_tiny
 
 from asr_fst import Recognizer
 from asr_fst.cli import find_command
@@ -205,6 +207,23 @@ def test_a_pretrained_model_needs_nothing_else(recipe, need, shared_data):
         assert json.loads((recipe / "exp" / folder / "decode.json").read_text())["frame_shift"] == 0.02
 
 
+def test_a_recipe_trains_on_an_encoder_and_another_goes_on_from_it(beeps, need, tmp_path):
+    need(importlib.util.find_spec("transformers"), "transformers")
+    save_tiny("whisper", beeps / "tiny")
+    small = "--train-options", "--layers 1 --width 32 --batch-seconds 6 --time-mask 0 --dropout 0"
+    run(beeps, "--encoder", "tiny", "--epochs", 30, "--align", "dev", "--nj", 2, *small)
+    results = json.loads((beeps / "exp/results.json").read_text())["sets"]["test"]
+    assert [system["errors"] <= 1 for system in results.values()] == [True] * 3
+    assert "would write" in run(beeps, "--init", beeps / "exp/model", fails=True)
+    output = run(
+        beeps, "--init", beeps / "exp/model", "--epochs", 1, "--work-dir", tmp_path / "next", "--stop-stage", 5
+    )
+    assert (
+        float(re.findall(r"dev loss ([-\d.]+)", output)[0])
+        < 0.1 + json.loads((beeps / "exp/model/log.jsonl").read_text().splitlines()[-1])["dev_loss"]
+    )
+
+
 def test_a_missing_package_is_named_before_stage_0(recipe, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['transformers'] = None")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
@@ -246,6 +265,9 @@ def test_settings_as_people_save_them(recipe):
         ("", ["--work-dir", "/dev/null/x"], "cannot write to /dev/null/x"),
         ("false", [], "this failed: false"),
         ("", ["--pretrained", "x", "--align", "dev"], "--align would be ignored"),
+        ("", ["--encoder", "x", "--init", "y"], "not both"),
+        ("", ["--train-layers", "2"], "there is no --encoder"),
+        ("", ["--init", "x", "--unit", "bpe"], "those of the model"),
         ("pretrained=x\nalign=dev", [], "--align would be ignored"),
         ("", ["--pretrained", "x", "--topology", "lr2"], "has the topology ctc"),
         ("train_options=--topology=ctc", [], "--topology cannot go inside train_options"),

@@ -150,7 +150,7 @@ def test_long_audio_is_cut_and_its_times_do_not_drift(cli, monkeypatch, extra):
             assert len(samples) <= 30 * 8000
             return super().emissions(np.pad(samples, (0, 160))[: len(samples) + 160 * extra])
 
-    monkeypatch.setattr(emissions, "load_acoustic_model", lambda name: Uneven())
+    monkeypatch.setattr(emissions, "load_acoustic_model", lambda *_: Uneven())
     short = np.tile(speak("WE GO UP NOW ,"), 12)[: 30 * 8000]
     data_dir(cli, long=np.tile(speak("WE GO UP NOW ,"), 100), short=short)
     cli("compute-emissions", "tones", "data", "e.npz")

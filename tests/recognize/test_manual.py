@@ -15,7 +15,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 
 def test_the_api_page(tmp_path, cli, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda name: ToneModel())
+    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda *_: ToneModel())
     samples = speak("WE GO , UP")
     soundfile.write("talk.flac", samples, 8000)
     Path("vocab.json").write_text(json.dumps(TOKENS.ids))

@@ -44,7 +44,7 @@ def tiny(need, tmp_path, monkeypatch):
 
 
 def test_the_blank_moves_to_the_front(tiny):
-    model = load_acoustic_model("tiny")
+    model = load_acoustic_model("tiny", "float32")
     assert (model.tokens.symbols, model.frame_shift) == (("<blk>", "a", "b", "|", "[UNK]"), 0.02)
     expected = tiny(torch.from_numpy(NOISE)[None]).logits[0].log_softmax(1).detach().numpy()
     assert model.emissions(NOISE) == pytest.approx(np.roll(expected, 1, axis=1), abs=1e-5)
@@ -59,9 +59,9 @@ def test_a_plain_text_is_enough_for_lang_lm_and_graph(tiny, cli):
     assert Path("lang/lexicon.txt").read_text() == "abba a b b a |\nbaa b a a |\n"
     cli("train-lm", "lang/text.txt", "lm.arpa")
     cli("compile-hlg", "lang", "lm.arpa", "graph", "--open-vocabulary", "--unknown-cost", 0)  # No word comes twice.
-    small = "--lm-weight", 0.15, "--beam", 10
+    small = "--lm-weight", 0.15, "--beam", 12
     cli("transcribe", "tiny", "noise.wav", "--graph", "graph", *small, "--word-penalty", -3, "-o", "by_hand")
-    cli("transcribe", "tiny", "noise.wav", "--lm-text", "prose", "--word-penalty", -3, "-o", "at_once")
+    cli("transcribe", "tiny", "noise.wav", "--lm-text", "prose", *small, "--word-penalty", -3, "-o", "at_once")
     assert Path("by_hand").read_text() == Path("at_once").read_text() != "noise\n"
 
 

@@ -23,7 +23,7 @@ INTEGERS = np.frombuffer(pcm(SAMPLES), "<i2")
 @pytest.fixture
 def recognizer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(module, "load_acoustic_model", lambda name: ToneModel())
+    monkeypatch.setattr(module, "load_acoustic_model", lambda *_: ToneModel())
     Path("prose").write_text("We go up. Now we go!\n")
     return Recognizer("tones", lm="prose")
 

@@ -15,18 +15,18 @@ from click.testing import CliRunner
 from tones import TOKENS, ToneModel, pcm, speak
 
 from asr_fst.cli import main
+from asr_fst.features.segments import Splitter, is_steady_noise
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.lattice.hypothesis import Transcript, Word
 from asr_fst.recognize import recognizer
 from asr_fst.recognize.formats import Source, as_srt
 from asr_fst.recognize.greedy import greedy_words
-from asr_fst.recognize.segments import Splitter, is_steady_noise
 
 
 @pytest.fixture(autouse=True)
 def tones(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda name: ToneModel())
+    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda *_: ToneModel())
     soundfile.write("a.wav", speak("WE GO , UP"), 8000)
     Path("prose").write_text("We go up. Now we go!\n")
 
@@ -118,7 +118,7 @@ def test_standard_input_raw_and_with_a_header():
 
 def test_live_words_come_before_the_stream_ends_and_ctrl_c_keeps_the_last():
     code = (
-        "from recognize.test_transcribe import *; recognizer.load_acoustic_model = lambda name: ToneModel();"
+        "from recognize.test_transcribe import *; recognizer.load_acoustic_model = lambda *_: ToneModel();"
         "signal.signal(signal.SIGINT, signal.default_int_handler); main(['transcribe', 'tones', '-', '--rate', '8000'])"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -152,6 +152,17 @@ def test_several_files_and_empty_ones():
     assert (Path("out/x_a.srt").read_text(), Path("out/y_a.srt").read_text().split("\n")[2]) == ("", "GO")
 
 
+def test_hotwords_need_no_lm_and_come_out_in_the_models_case(cli):
+    Path("hot").write_text("Go\nupon\n")
+    soundfile.write("b.wav", speak("GO UPON WE"), 8000)
+    assert cli("transcribe", "tones", "b.wav", "--hotwords", "hot").split()[-3:] == ["GO", "UPON", "WE"]
+
+
+def test_a_model_need_not_end_its_last_word(cli):
+    soundfile.write("b.wav", speak("WE GO")[:-1600], 8000)
+    assert cli("transcribe", "tones", "b.wav", "--lm-text", "prose").split()[-2:] == ["WE", "GO"]
+
+
 def test_refusals(cli):
     soundfile.write("nan.wav", np.full(800, np.nan), 8000, "FLOAT")
     Path("lexicon").write_text("WE W E\n")
@@ -162,7 +173,6 @@ def test_refusals(cli):
         (("nan.wav",), "NaN"),
         (("a.wav", "nan.wav", "--format", "srt"), "give a folder"),
         (("a.wav", "-o", "a.wav"), "would replace this recording"),
-        (("a.wav", "--hotwords", "prose"), "give --graph or --lm-text"),
         (("a.wav", "--graph", "graph"), "other tokens"),
     ]:
         assert message in cli("transcribe", "tones", *args, fails=True)
@@ -210,7 +220,7 @@ def test_references_are_refused_before_any_work_and_own_output_is_not(monkeypatc
         transcribe("a.wav", "b.wav", "-o", "out/")
     assert Path("out/b.txt").read_text() == "b NOW\n"
     Path("b.txt").write_text("my own words\n")
-    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda name: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda *_: pytest.fail("the model was loaded"))
     status, _, errors = attempt("a.wav", "b.wav", "-o", "./")
     assert status == 1 and "b.txt: this exists" in errors
     assert Path("b.txt").read_text() == "my own words\n" and not Path("a.txt").exists()
@@ -234,7 +244,7 @@ def test_steady_noise_is_told_from_faint_speech_in_it(rate):
     rng, said = np.random.default_rng(0), speak("GO", rate)
     hiss, hum = rng.normal(0, 0.01, 20 * rate), 0.1 * np.sin(2 * np.pi * 57 * np.arange(20 * rate) / rate)
     for noise in (0 * hiss, hiss, hum + hiss / 100, np.convolve(hiss, 0.98 ** np.arange(400), "same")):
-        assert is_steady_noise(noise, rate)
+        assert is_steady_noise(noise, rate) and is_steady_noise(np.pad(noise, rate), rate)
         noise[rate : rate + len(said)] += said * max(noise.std(), 1e-4) / said.std() / 2
         assert not is_steady_noise(noise, rate)
     assert not is_steady_noise(said[: rate // 10], rate)

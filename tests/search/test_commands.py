@@ -11,6 +11,7 @@ from toy import Toy, ToyLm
 
 from asr_fst.errors import InputError
 from asr_fst.lattice.archive import Archive, _unpack_lattice
+from asr_fst.lattice.tuning import shows_gain
 from asr_fst.textio import read_transcripts
 
 
@@ -136,3 +137,28 @@ def test_running_again_keeps_the_users_files_and_drops_only_its_own(toy, cli):
     for _ in range(2):
         cli("decode", "graph", "emissions.npz", "out")
         assert Path("out/notes/a.txt").read_text() == "mine" and not Path("out/lattices.zip").exists()
+
+
+def test_rescoring_keeps_the_first_pass_unless_dev_shows_a_gain(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toy = Toy(0, tmp_path, cli)
+    cli("compile-hlg", toy.lang, toy.arpa, "graph")
+    np.savez("e.npz", **{f"u{number}": toy.emissions(12, 5) for number in range(12)})
+    cli("decode", "graph", "e.npz", "first", "--lattices", "--frame-shift", 0.02)
+    other = ToyLm(toy.rng, list(toy.prons), 3).write(tmp_path / "other.arpa")
+    cli("rescore", "first", other, "changed", "--lm-weight", 3)
+    assert Path("changed/text").read_text() != Path("first/text").read_text()
+    for best in ("first", "changed"):
+        said = cli("rescore", "first", other, "dev", "--lm-weight", "2,3", "--reference", f"{best}/text")
+        assert ("first pass is kept" in said) == (best == "first") and "0.00% errors" in said
+        cli("rescore", "first", other, "test", "--weights-from", "dev")
+        assert Path("test/text").read_text() == Path("dev/text").read_text() == Path(best, "text").read_text()
+
+
+def test_a_gain_by_luck_is_none():
+    def count(transcripts):
+        return sum(map(len, transcripts.values())), 1
+
+    before = {name: ["wrong"] for name in "abcde"}
+    assert shows_gain(before, before | {"a": []}, count)
+    assert not shows_gain(before, {"a": [], "b": [], "c": [], "d": ["x", "x"], "e": ["x", "x"]}, count)

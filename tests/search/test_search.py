@@ -1,7 +1,6 @@
 """The search, its lattices and rescoring against brute force."""
 
 import itertools
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +8,9 @@ import pytest
 from toy import LN10, Toy, ToyLm
 
 from asr_fst.graph.compile import compile_graph
-from asr_fst.lattice import scorer as scorer_module
 from asr_fst.lattice.archive import _unpack_lattice, pack_lattice
 from asr_fst.lattice.rescore import Rescorer
+from asr_fst.lattice.scorer import mixed, scored
 from asr_fst.lm.model import load_lm
 from asr_fst.scoring.errors import count_errors
 from asr_fst.search import search as search_module
@@ -118,39 +117,42 @@ def test_a_scorer_in_python_equals_brute_force_and_the_ngram_kernel(seed, topolo
     big = ToyLm(toy.rng, list(toy.prons), 2 + seed)
     scorer, ngram = backoff_scorer(big), Rescorer(load_lm(big.write(tmp_path / "big.arpa")))
     lattice = exact_lattice(graph, log_probs)
-    assert sequences(Rescorer(scorer)(lattice)) == pytest.approx(totals(acoustic, big), abs=5e-3)
+    assert sequences(mixed(scored(lattice, scorer), 1)) == pytest.approx(totals(acoustic, big), abs=5e-3)
     (batch,) = scorer.batches
-    assert len(set(batch)) == len(batch) and max(len(history) for history, _ in batch) <= scorer.context
+    assert len(set(batch)) == len(batch)
     for own in (lattice, replace(lattice, complete=False)):  # a sentence that was cut short pays no </s>
-        ours, fused = Rescorer(scorer)(own).weighted(2, -1), ngram(own).weighted(2, -1)
+        ours, fused = mixed(scored(own, scorer), 1).weighted(2, -1), ngram(own).weighted(2, -1)
         assert sequences(ours) == pytest.approx(sequences(fused), abs=5e-3)
         assert (ours.best().starts, ours.best().ends) == (fused.best().starts, fused.best().ends)
 
 
-def test_a_scorer_may_read_the_whole_sentence_and_forbid_words(tmp_path, cli):
+def test_a_scorer_may_read_the_whole_sentence_and_is_mixed_in(tmp_path, cli):
     def cost(history, word):
-        return math.inf if word in history else 0.3 * len(history) + history.count("W0")
+        return 2 * (word in history) + 0.3 * len(history) + history.count("W0")
 
     toy, graph, log_probs, acoustic = setting(0, "ctc", tmp_path, cli)
-    lattice, expected = exact_lattice(graph, log_probs), {}
-    for words, own in acoustic.items():
-        if len(set(words)) == len(words):
-            lm = sum(cost(("<s>", *words[:at]), word) for at, word in enumerate((*words, "</s>")))
-            expected[words] = own + EXACT.lm_weight * lm + EXACT.word_penalty * len(words)
-    assert 3 < len(expected) < len(acoustic)
-    assert sequences(Rescorer(PlainScorer(100, cost))(lattice)) == pytest.approx(expected, abs=5e-3)
-    assert Rescorer(PlainScorer(1, lambda history, word: math.inf))(lattice) is None
+    lattice, expected = Rescorer(load_lm(toy.arpa))(exact_lattice(graph, log_probs)), {}
+    for words, before in totals(acoustic, toy.lm).items():
+        lm = sum(cost(("<s>", *words[:at]), word) for at, word in enumerate((*words, "</s>")))
+        expected[words] = 0.75 * before + 0.25 * (
+            acoustic[words] + EXACT.lm_weight * lm + EXACT.word_penalty * len(words)
+        )
+    assert sequences(mixed(scored(lattice, PlainScorer(100, cost)), 0.25)) == pytest.approx(expected, abs=5e-3)
+    # With little context, the best path still has its own history.
+    best = tuple(lattice.best().words)
+    assert sequences(mixed(scored(lattice, PlainScorer(1, cost)), 0.25))[best] == pytest.approx(
+        expected[best], abs=5e-3
+    )
 
 
-def test_a_lattice_with_too_many_histories_is_thinned_for_a_scorer(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(scorer_module, "_MAX_ARCS", 100)
+def test_a_scorer_gets_no_more_histories_than_it_can_afford(tmp_path, cli):
     toy = Toy(0, tmp_path, cli)
     lattice = exact_lattice(compile_graph(toy.lang, toy.arpa), toy.emissions(40, 5))
     scorer = backoff_scorer(toy.lm)
     scorer.context = 100
-    rescored = Rescorer(scorer)(lattice)
-    assert len(scorer.batches) == 1 and rescored.fst.num_arcs <= 100 + 4 * lattice.fst.num_arcs
-    assert rescored.oracle_errors(lattice.best().words) == 0
+    rescored, (batch,) = scored(lattice, scorer, most=60), scorer.batches
+    assert 20 < len({history for history, word in batch if word != "</s>"}) <= 60
+    assert rescored.best().words == lattice.best().words
 
 
 @pytest.mark.parametrize("seed", range(4))

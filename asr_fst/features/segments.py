@@ -11,6 +11,7 @@ _SPEECH_RISE, _STEADY_RISE, _DEEPEST = 10.0, 4.0, 50.0  # decibels
 _BANDS, _STEADY_BAND = 8, 4.5  # up to 4 kHz; and the decibels by which noise wavers in one
 _QUIET_SHARE = 0.35  # of the way from the quietest step to the loudest
 _LEAD_IN = 2.0  # seconds of steady sound that are kept before speech
+_NEAR_CUT = 10  # frames
 
 
 class Piece(NamedTuple):
@@ -27,10 +28,13 @@ def fbank_power(frames: np.ndarray) -> float:
 
 
 def is_steady_noise(samples: np.ndarray, rate: float) -> bool:
-    """Whether this is digital silence, or a second or more in which no band of speech's spectrum rises or falls."""
-    size = round(_HOP * rate)
+    """Whether this is digital silence, or a second or more in which no band of speech's spectrum rises or falls.
+
+    Zeros at the ends do not count.
+    """
+    size, samples = round(_HOP * rate), np.trim_zeros(samples)
     if (hops := (len(samples) - 1) // size) < 1 / _HOP:
-        return bool(samples.min() == samples.max())
+        return not np.diff(samples).any()
     windows = np.diff(samples)[: hops * size].reshape(hops, size) * np.hanning(size)  # The difference flattens rumble.
     spectra = np.abs(np.fft.rfft(windows)[:, round(100 * _HOP) : round(4000 * _HOP)]) ** 2
     levels = 10 * np.log10(np.stack([band.sum(1) for band in np.array_split(spectra, _BANDS, 1)]) + 1e-12)
@@ -110,3 +114,23 @@ class Splitter:
                 yield self._piece(hops[:cut])
         del hops[:cut], levels[:cut]
         self._done += cut
+
+
+def _fitted(log_probs: np.ndarray, frames: int) -> np.ndarray:
+    """A piece's output with this many frames. It repeats its last, or loses one that repeats its neighbour."""
+    while len(log_probs) > frames:
+        changes = np.abs(np.diff(np.exp(log_probs[-_NEAR_CUT:].clip(max=0)), axis=0)).sum(1)
+        log_probs = np.delete(log_probs, -1 - int(changes[::-1].argmin()), axis=0)
+    return np.pad(log_probs, ((0, frames - len(log_probs)), (0, 0)), "edge")
+
+
+def in_pieces(
+    values: np.ndarray, splitter: Splitter, run: Callable[[np.ndarray], np.ndarray], frame_shift: float
+) -> np.ndarray:
+    """Runs a model on each piece. A piece starts at the frame nearest its time, so that times do not drift."""
+    pieces = splitter.push(values) + splitter.finish()
+    if len(pieces) < 2:
+        return run(values)
+    lengths = np.diff([round(piece.start / frame_shift) for piece in pieces])
+    parts = [_fitted(run(piece.values), frames) for piece, frames in zip(pieces, lengths, strict=False)]
+    return np.concatenate([*parts, run(pieces[-1].values)])

@@ -1,0 +1,1 @@
+"""Hugging Face models: finding them, loading them safely, and running them fast."""
