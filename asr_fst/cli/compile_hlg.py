@@ -18,7 +18,7 @@ from asr_fst.cli._options import INPUT, OUTPUT, engine_option
 @click.option(
     "--unknown-cost",
     type=click.FloatRange(0, 1000),
-    help="LM cost of such a word, in nats.  [default: 4.5, or less for a pretrained model and few words]",
+    help="LM cost of such a word, in nats.  [default: 4.5, or estimated for a pretrained model]",
 )
 @engine_option
 def command(

@@ -12,7 +12,7 @@ from asr_fst.graph.context import apply_context
 from asr_fst.graph.expand import expand_topology
 from asr_fst.graph.graph import Graph, Lg, Sources, tree_id
 from asr_fst.graph.lg import build_lg, sort_lexicon
-from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, unknown_cost_for, with_unknown_cost
+from asr_fst.graph.speller import UNKNOWN_COST, attach_speller, build_speller, estimate_unknown_cost, with_unknown_cost
 from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.labels import output_rows
@@ -105,9 +105,11 @@ def compile_graph(
     """
     lang = Lang.load(lang_dir)
     hmms, tree = choose_units(lang, lang_dir, topology, model)
-    usual = unknown_cost_for(len(lang.words)) if Path(lang_dir, ALPHABET_FILE).exists() else UNKNOWN_COST
-    cost = (usual if unknown_cost is None else unknown_cost) if open_vocabulary else None
-    lg, outputs, g = compile_lg(lang, load_g(lang, lm), cost)
+    g = load_g(lang, lm)
+    if unknown_cost is None and lm and open_vocabulary and Path(lang_dir, ALPHABET_FILE).exists():
+        unknown_cost = estimate_unknown_cost(g, unigram_state(g))  # A pretrained model knows more words than its LM.
+    cost = (UNKNOWN_COST if unknown_cost is None else unknown_cost) if open_vocabulary else None
+    lg, outputs, g = compile_lg(lang, g, cost)
     if not np.isfinite(lg.fst.final).any():
         raise InputError("no sentence of it can be pronounced with this lexicon", lm)
     if tree:

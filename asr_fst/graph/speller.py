@@ -9,12 +9,17 @@ from asr_fst.lang.lang import Lang
 from asr_fst.lang.spelling import token_text
 
 UNKNOWN_COST = 4.5  # nats: one running word in ninety is unknown
+_DISCOUNTED = 0.7  # the share of their probability that rare words give up for new ones
 _MAX_ARCS = 600_000
 
 
-def unknown_cost_for(words: int) -> float:
-    """The cost that suits an LM of so many words, taken from running text. It lacks the more, the fewer it has."""
-    return float(np.clip(0.67 * np.log(words) - 3, 0.5, UNKNOWN_COST))
+def estimate_unknown_cost(g: Fst, unigram: int) -> float:
+    """As Good and Turing would: a new word needs a new bigram, and is then as common as the rarest words together."""
+    own = g.arcs[g.offsets[unigram] : g.offsets[unigram + 1]]
+    chances, first = np.exp(-own["cost"]), g.arcs[g.offsets[own["dst"]].clip(max=g.num_arcs - 1)]
+    backoffs = np.where(first["ilabel"] == 0, np.exp(-first["cost"]), own["dst"] == unigram)
+    rarest = chances[chances <= 1.001 * np.quantile(chances, 0.3)].sum() if len(own) else 0
+    return float(np.clip(-np.log(1e-9 + _DISCOUNTED * rarest * (chances @ backoffs)), 0, UNKNOWN_COST))
 
 
 def with_unknown_cost(g: Fst, unigram: int, unknown: int, cost: float) -> tuple[Fst, int]:

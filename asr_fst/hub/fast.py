@@ -86,10 +86,10 @@ def replace_attention(network: nn.Module, name: str) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the page faults of the next take a third of the time."""
+    """glibc hands each large tensor back to the system, and the next then waits for page faults."""
     if platform.libc_ver()[0] == "glibc":
-        for setting in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+        for setting in ((_MMAP_THRESHOLD, 1 << 25), (_MMAP_THRESHOLD, 1 << 30), (_TRIM_THRESHOLD, 1 << 30)):
+            ctypes.CDLL(None).mallopt(*setting)  # An older glibc refuses the second.
 
 
 def speed_up(network: nn.Module, device: torch.device, precision: str = "auto") -> Callable[..., Any]:

@@ -4,7 +4,7 @@ import importlib.util
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,12 +44,11 @@ def _cached(name: str, commit: str) -> Path | None:
     """A commit never changes, so one that is here needs no network."""
     from huggingface_hub import try_to_load_from_cache
 
-    with suppress(ValueError):
-        if _COMMIT.fullmatch(commit) and isinstance(
-            path := try_to_load_from_cache(name, "config.json", revision=commit), str
-        ):
-            return Path(path).parent
-    return None
+    try:
+        path = _COMMIT.fullmatch(commit) and try_to_load_from_cache(name, "config.json", revision=commit)
+    except ValueError:  # The download says what is wrong with the name.
+        return None
+    return Path(path).parent if isinstance(path, str) else None
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Source:
         """The hub's commit, or a hash of a folder's weights."""
         if not Path(self.name).is_absolute():
             return self.folder.name
-        known = Fingerprints(cache_dir() / "weights.json")
+        known = Fingerprints(cache_dir() / "model_hashes.json")
         found = digest([known.of(path) for path in sorted(self.folder.glob("*.safetensors"))])
         known.save()
         return found

@@ -51,7 +51,8 @@ class Rescoring:
 
     @cached_property
     def first_words(self) -> Transcripts:
-        return read_transcripts(Path(self.inputs[0], "text"))
+        said = read_transcripts(Path(self.inputs[0], "text"))
+        return {name: said[name] if name in said else self.archive[name].best().words for name in self.archive}
 
     @cached_property
     def _neural(self) -> "NeuralLm":
@@ -76,9 +77,8 @@ class Rescoring:
             if (room := room - lattice.fst.num_arcs) > 0:
                 self._kept[name] = lattice
             for share, own in zip(shares, results, strict=True):
-                for result, words in zip(
-                    own, (mixed(lattice, share) if share else lattice).best_words(grid), strict=True
-                ):
+                found = (mixed(lattice, share) if share else lattice).best_words(grid)
+                for result, words in zip(own, found, strict=True):
                     result[name] = words
         return [list(own) for own in results]
 
@@ -99,7 +99,8 @@ class Rescoring:
 
         kept = (self.archive.words, self.archive.unknown_cost) if lattices else None
         results = in_threads(finish, names, 1 if choice.neural_weight else self.jobs)  # torch has threads of its own.
-        with write_decode_dir(out, self.info | _described(choice), kept) as writer:
+        info = {key: value for key, value in self.info.items() if key not in Choice._fields} | _described(choice)
+        with write_decode_dir(out, info, kept) as writer:
             for name, result in zip(progress(names, "rescoring"), results, strict=True):
                 writer.add(name, *result)
             for file, text in files.items():

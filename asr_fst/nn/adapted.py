@@ -63,7 +63,7 @@ class _Blocks(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         norm, step = self.standardise, self.subsampling
-        if self.training and int(mask.sum()) > 1:
+        if self.training and int(mask.sum()) > 2:
             norm(x.detach().float()[mask[:, :, 0]][::2])
         scale = torch.rsqrt(norm.running_var + norm.eps)
         scale = functional.dropout(scale.expand(len(x), 1, -1), self.dropout, self.training)

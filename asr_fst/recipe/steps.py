@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from asr_fst.hub.names import split_name
 from asr_fst.recipe.job import Job
 from asr_fst.recipe.layout import Place
 from asr_fst.recipe.local import count_cores
@@ -58,8 +59,10 @@ _REPORTED = (
 def _paths(value: Any) -> Iterator[Path]:
     """An argument that may also be a name, such as a topology's, is a path if it is absolute."""
     for item in value if isinstance(value, tuple) else [value]:
-        if isinstance(item, Path) or (isinstance(item, str) and os.path.isabs(item)):
-            yield Path(item)
+        if isinstance(item, Path):
+            yield item
+        elif isinstance(item, str) and os.path.isabs(item):
+            yield Path(item if os.path.exists(item) else split_name(item)[0])
 
 
 def _resources(command: str, s: RecipeSettings) -> Resources:

@@ -9,10 +9,11 @@ import math
 import numpy as np
 
 from asr_fst.fst.core import frozen
+from asr_fst.graph.speller import UNKNOWN_COST
 from asr_fst.jit import hot_kernel
 
 _PRIOR_TOKENS, _USUAL_DOUBT = 20, 0.1  # A short utterance is taken to have so many more tokens, with this doubt.
-_LEAST_TRUST, _HIGHEST = 1.5, 1.0
+_LEAST_TRUST, _HIGHEST = 1.4, 1.0
 _NEGLIGIBLE = -8.0  # below a frame's best score
 
 
@@ -35,4 +36,5 @@ def _doubt(scores: np.ndarray) -> float:
 
 def lm_weight_for(scores: np.ndarray, unknown_cost: float) -> float:
     """From frames x tokens of a CTC model, and the graph's cost of a word that its LM lacks."""
-    return min(max(unknown_cost, _LEAST_TRUST) * _doubt(frozen(scores, np.float32)), _HIGHEST)
+    trust = max(UNKNOWN_COST * (unknown_cost / UNKNOWN_COST) ** 1.5, _LEAST_TRUST)
+    return min(trust * _doubt(frozen(scores, np.float32)), _HIGHEST)

@@ -14,13 +14,14 @@ from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.graph.cache import cached_graph
 from asr_fst.graph.graph import Graph
-from asr_fst.graph.speller import UNKNOWN_COST, unknown_cost_for
+from asr_fst.graph.speller import UNKNOWN_COST, estimate_unknown_cost
 from asr_fst.lang.lexicon import write_lexicon
 from asr_fst.lang.normalize import cleaner_for_model, load_cleaner, normalize_texts
 from asr_fst.lang.reserved import is_ordinary, some
 from asr_fst.lang.rules import Rules
 from asr_fst.lang.spelling import token_text
 from asr_fst.lang.vocabulary import count_words
+from asr_fst.lm.scorer import unigram_state
 from asr_fst.recognize.doubt import lm_weight_for
 from asr_fst.recognize.spellings import Spellings
 from asr_fst.search.settings import SearchSettings
@@ -91,10 +92,11 @@ class LmGraph:
         fst, notes = ngram_fst(model, words, self._lm)
         log_notes(self._lm, notes)
         write_g(fst, words, g)
+        unknown_cost = estimate_unknown_cost(fst, unigram_state(fst)) if unknown_cost is None else unknown_cost
         return compile_graph(lang, g, open_vocabulary=True, unknown_cost=unknown_cost)
 
-    def _ngrams(self, lm: Path, scratch: Path) -> "tuple[NgramModel, float, Rules]":
-        """The model, the cost of a word that it lacks, and the rules that clean hotwords to match it."""
+    def _ngrams(self, lm: Path, scratch: Path) -> "tuple[NgramModel, float | None, Rules]":
+        """The model, the cost of a word that it lacks if its text tells, and the rules that clean hotwords."""
         from asr_fst.lang.style import choose_rules
         from asr_fst.lm.arpa import read_arpa
         from asr_fst.lm.kneser_ney import train_lm
@@ -107,7 +109,7 @@ class LmGraph:
             sample = dict.fromkeys(model.words[:: len(model.words) // 1000 + 1], 1)
             return (
                 model,
-                unknown_cost_for(len(model.words)),
+                None,
                 choose_rules([sample], tokens=self._tokens, pretrained=True),
             )
         rules = normalize_texts([lm], self._tokens, text := scratch / "text")

@@ -25,7 +25,11 @@ if TYPE_CHECKING:
     from asr_fst.nn.trained import TrainedModel
 
 _TOP_LAYERS = 4  # that train under a CTC model's own head, unless the user says otherwise
-_OF_FILTERBANKS = dict.fromkeys(("warp", "noise", "pauses", "gain", "anchor"), 0.0) | {"normalise": "utterance"}
+_OF_FILTERBANKS: dict[str, Any] = dict.fromkeys(("warp", "noise", "pauses", "gain", "anchor"), 0.0)
+_OF_FILTERBANKS |= {
+    name: getattr(NetworkSettings, name) for name in ("front_channels", "front_layers", "adapt", "mean_of")
+}
+_OF_FILTERBANKS |= {"normalise": "utterance"}
 _MOST_FOR_MMI = 200  # tokens; with more, its sums take longer than the network
 _FREE = ("dropout", "top_rate")  # the network's settings that its weights do not depend on
 

@@ -11,10 +11,11 @@ from asr_fst.fst.distance import total_score
 from asr_fst.graph.compile import compile_graph
 from asr_fst.graph.hotwords import read_hotwords, with_hotwords
 from asr_fst.graph.lg import sort_lexicon
-from asr_fst.graph.speller import build_speller
+from asr_fst.graph.speller import build_speller, estimate_unknown_cost
 from asr_fst.lang.lang import Lang
 from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lm.model import load_lm
+from asr_fst.lm.scorer import unigram_state
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
 
@@ -122,3 +123,13 @@ def test_the_hotword_file(tmp_path):
     path.write_text("ZINC :high\n")
     with pytest.raises(InputError, match="line 1"):
         read_hotwords(path, 7)
+
+
+@pytest.mark.parametrize("words", [500, 5000, 50_000])
+def test_the_cost_of_an_unknown_word_is_estimated_from_the_lm(words, tmp_path, cli):
+    said = [f"w{rank}" for rank in np.random.default_rng(0).zipf(1.3, words + 5000)]
+    (tmp_path / "text").write_text("".join(" ".join(said[at : at + 10]) + "\n" for at in range(0, words, 10)))
+    cli("train-lm", tmp_path / "text", tmp_path / "lm.arpa")
+    g, known = load_lm(tmp_path / "lm.arpa").fst, set(said[:words])
+    true = -np.log(np.mean([word not in known for word in said[words:]]))
+    assert estimate_unknown_cost(g, unigram_state(g)) == pytest.approx(true, abs=0.7)
