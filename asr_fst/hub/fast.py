@@ -31,15 +31,15 @@ def has_bfloat16(device: torch.device) -> bool:
     return _has_avx512() and torch.cpu._is_avx512_bf16_supported()
 
 
-def _in_int8(layer: Any) -> nn.Module | None:
+def _in_int8(layer: Any, gradients: bool) -> nn.Module | None:
     weight, vnni = getattr(layer, "weight", None), _has_avx512() and torch.cpu._is_vnni_supported()
-    if not isinstance(weight, torch.Tensor) or weight.numel() < _FEWEST_WEIGHTS:
+    if not isinstance(weight, torch.Tensor) or weight.requires_grad or weight.numel() < _FEWEST_WEIGHTS:
         return None
     if type(layer).__name__ == "Conv1D":  # GPT-2's linear layer
         weight = weight.T
     elif type(layer) not in (nn.Linear, nn.Conv1d):
         return None
-    if weight.shape[1] % SPREAD:
+    if weight.shape[1] % SPREAD or (gradients and len(weight) % SPREAD):
         return None
     if isinstance(layer, nn.Conv1d) and (layer.groups, layer.dilation, layer.padding_mode) != (1, (1,), "zeros"):
         return None
@@ -48,9 +48,13 @@ def _in_int8(layer: Any) -> nn.Module | None:
     return quick
 
 
-def _use_int8(network: nn.Module) -> None:
+def use_int8(network: nn.Module, device: torch.device) -> None:
+    """Replaces the large frozen layers, on an x86 CPU."""
+    if device.type != "cpu" or platform.machine() != "x86_64":
+        return
+    gradients = any(weight.requires_grad for weight in network.parameters())
     places = [(parent, name) for parent in network.modules() for name, _ in parent.named_children()]
-    changed = in_threads(lambda place: _in_int8(getattr(*place)), places, torch.get_num_threads())
+    changed = in_threads(lambda place: _in_int8(getattr(*place), gradients), places, torch.get_num_threads())
     for place, layer in zip(places, changed, strict=True):
         if layer is not None:
             setattr(*place, layer)
@@ -85,7 +89,7 @@ def replace_attention(network: nn.Module, name: str) -> None:
             config._attn_implementation = name
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the system, and the next then waits for page faults."""
     if platform.libc_ver()[0] == "glibc":
         for setting in ((_MMAP_THRESHOLD, 1 << 25), (_MMAP_THRESHOLD, 1 << 30), (_TRIM_THRESHOLD, 1 << 30)):
@@ -99,12 +103,11 @@ def speed_up(network: nn.Module, device: torch.device, precision: str = "auto") 
     """
     network.to(device).eval().requires_grad_(False)
     halves = precision != "float32" and has_bfloat16(device)
-    if device.type == "cpu":
-        _keep_freed_memory()
-        if halves:
-            _use_attention_by_head(network)
-        if precision == "auto" and platform.machine() == "x86_64":
-            _use_int8(network)
+    keep_freed_memory()
+    if device.type == "cpu" and halves:
+        _use_attention_by_head(network)
+    if precision == "auto":
+        use_int8(network, device)
 
     def run(*arguments: Any, **named: Any) -> Any:
         with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, halves):

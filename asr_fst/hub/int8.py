@@ -5,6 +5,9 @@ than the rest, and would leave those no precision. So both are first multiplied 
 channel over `SPREAD` and cancels in the product.
 """
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -68,6 +71,7 @@ class Int8Linear(nn.Module):
         rounded, scales = _quantised(weight, outputs, self.width, self.width, peak, 0, outputs)
         packed = torch.ops.onednn.qlinear_prepack(rounded.view(torch.int8), [512, self.width])
         self._weights = packed, scales / SPREAD, torch.zeros(outputs, dtype=torch.int64)
+        self._exact = weight, exact_sums
         self._bias = torch.zeros(outputs) if bias is None else bias.clone()
 
     def of_rows(self, values: Tensor, rows: int, step: int) -> Tensor:
@@ -76,8 +80,27 @@ class Int8Linear(nn.Module):
         products = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, 128, *self._weights, *plain)[:rows]
         return torch.addcmul(self._bias, products, scales[:, None], out=products)
 
+    @cached_property
+    def transposed(self) -> "Int8Linear":
+        return Int8Linear(self._exact[0].T, None, self._exact[1])
+
     def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad:
+            return _WithGradient.apply(x, self)
         return self.of_rows(x, x.numel() // self.width, self.width).view(*x.shape[:-1], -1)
+
+
+class _WithGradient(torch.autograd.Function):
+    """That of the input, for a frozen layer above one that trains. Its outputs too must be a multiple of `SPREAD`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: Int8Linear) -> Tensor:
+        ctx.layer = layer
+        return layer(x.detach()).detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.transposed(gradient), None
 
 
 class Int8Convolution(nn.Module):
@@ -90,6 +113,8 @@ class Int8Convolution(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = functional.pad(x.mT, (0, 0, self.padding, self.padding)) if self.padding else x.mT
+        if self.kernel_size == self.stride == (1,):
+            return self.linear(x).mT
         rows, step = (x.shape[1] - self.kernel_size[0]) // self.stride[0] + 1, self.stride[0] * x.shape[2]
         parts = [self.linear.of_rows(one, rows, step) for one in x]
         return (parts[0][None] if len(parts) == 1 else torch.stack(parts)).mT

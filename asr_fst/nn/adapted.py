@@ -38,9 +38,11 @@ class LowRank(nn.Module):
 
 
 def _unfreeze(layers: nn.Module, rank: int) -> None:
-    """All weights train or, with a rank, the vectors and an adapter for each linear layer."""
-    for name, weight in layers.named_parameters():
-        weight.requires_grad_((not rank or weight.ndim == 1) and not any(part in name for part in _OF_POSITIONS))
+    """All weights train or, with a rank, the layer norms and an adapter for each linear layer."""
+    for name, module in layers.named_modules():
+        trains = isinstance(module, nn.LayerNorm) if rank else not name.endswith(_OF_POSITIONS)
+        for weight in module.parameters(recurse=False):
+            weight.requires_grad_(trains)
     for parent in list(layers.modules()) if rank else ():
         for name, layer in parent.named_children():
             if isinstance(layer, nn.Linear) and name not in _OF_POSITIONS:

@@ -8,11 +8,11 @@ import numpy as np
 
 from asr_fst.features.feature_dir import Features, Utterance
 from asr_fst.graph.batch import GraphBatch
-from asr_fst.graph.training import unit_loop
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.quiet import quietly
 from asr_fst.loss.forward_backward import forward_backward
+from asr_fst.loss.graph_loss import topology_denominator
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.search.emissions import write_emissions
 from asr_fst.train.fit_dir import EMISSIONS, LISTED, MARKER, Fit
@@ -22,13 +22,13 @@ _SAMPLE_UTTERANCES, _SAMPLE_SECONDS = 200, 600
 _SPREADS, _LEAST_EXCESS = 5.0, 2.0  # by which a suspect's misfit passes the median
 
 
-def misfit(transcript: GraphBatch, anything: GraphBatch, emissions: np.ndarray, frame_shift: float) -> float:
+def misfit(transcript: GraphBatch, anything: GraphBatch | None, emissions: np.ndarray, frame_shift: float) -> float:
     """Minus the log of the share that a transcript's paths have among those of any units, in nats a second.
 
     No LM has a part in it. A wrong transcript stands out far more so than against each frame's best column.
     """
     lengths = np.array([len(emissions)])
-    own, total = (forward_backward(graph, emissions[:, None], lengths)[0][0] for graph in (transcript, anything))
+    own, total = (forward_backward(g, emissions[:, None], lengths)[0][0] if g else 0 for g in (transcript, anything))
     return round(float(total - own) / (len(emissions) * frame_shift), 3)
 
 
@@ -57,7 +57,7 @@ def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: fl
             examples = inputs.examples(model.info)[0]
         usable, misfits = {u.id: u for u in examples.usable}, {}
         hmms = model.info.hmms
-        anything = GraphBatch.expand([unit_loop(hmms.num_units)], hmms)
+        anything = topology_denominator(hmms)
         for u in progress(examples.usable, "fitting transcripts"):
             heard = model.utterance_emissions(features, u)
             misfits[u.id] = misfit(examples.expand([u], hmms), anything, heard, model.frame_shift)

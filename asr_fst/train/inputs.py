@@ -21,17 +21,18 @@ from asr_fst.nn.settings import NetworkSettings
 from asr_fst.train.examples import Examples
 from asr_fst.train.scenes import Surroundings
 from asr_fst.train.settings import TrainSettings
-from asr_fst.train.start import Start
+from asr_fst.train.start import MANY_TOKENS, Start
 
 _BLOCK_SHIFT = 0.04  # seconds between the frames of the blocks on a pretrained encoder
 
 
-def _with_frame_rates(network: NetworkSettings, frontend: Frontend, room: int) -> NetworkSettings:
+def _with_frame_rates(network: NetworkSettings, frontend: Frontend, room: int, tokens: int) -> NetworkSettings:
     """Fills in those that were left open. The topology has `room` for frames of so many hundredths of a second."""
     if isinstance(frontend, Fbank):
         return replace(network, subsampling=network.subsampling or room)
     if not network.layers:
         return replace(network, subsampling=1, upsampling=1)
+    room *= 2 if tokens > MANY_TOKENS else 1
     stacked = network.subsampling or max(round(_BLOCK_SHIFT / frontend.frame_shift), 1)
     fitting = next((n for n in (1, 2, 4) if round(100 * stacked * frontend.frame_shift) <= n * room), 8)
     return replace(network, subsampling=stacked, upsampling=network.upsampling or fitting)
@@ -79,7 +80,7 @@ class Inputs:
             raise InputError(f"topology {topology.name} has no blank, so the lang dir needs a silence token")
         if settings.context != "mono" and lang.num_tokens > MAX_TOKENS:
             raise InputError(f"--context works with up to {MAX_TOKENS} tokens, and the lang dir has {lang.num_tokens}")
-        network = _with_frame_rates(network, features.frontend, max(4 - topology.min_frames, 1))
+        network = _with_frame_rates(network, features.frontend, max(4 - topology.min_frames, 1), lang.num_tokens)
         tokens, hmms = SymbolTable(lang.tokens.symbols[: lang.num_tokens]), Hmms.for_tokens(topology, lang.num_tokens)
         return ModelInfo(tokens, hmms, None, features.frontend, network, settings.normalise)
 

@@ -17,7 +17,9 @@ class TrainSettings:
     learning_rate: float = number(0.006, 0, 1, "The peak learning rate.")
     weight_decay: float = number(0.1, 0, 10, "Decoupled weight decay.")
     average: float = number(0.1, 0, 1, "The model is the mean of the weights over this last share of the run.")
-    precision: str = choice("auto", "float32", "bfloat16", text="auto takes bfloat16 where the hardware has it.")
+    precision: str = choice(
+        "auto", "float32", "bfloat16", text="auto: bfloat16 where the hardware has it, and int8 if frozen."
+    )
     engine: str = choice("native", "k2", text="What sums over the paths of the loss; k2 must be installed.")
     normalise: str = choice("utterance", "speaker", text="Whose mean frame is taken off the features.")
     stretch: float = number(0.1, 0, 0.5, "Augmentation: the largest change of tempo.")

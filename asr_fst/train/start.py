@@ -30,7 +30,7 @@ _OF_FILTERBANKS |= {
     name: getattr(NetworkSettings, name) for name in ("front_channels", "front_layers", "adapt", "mean_of")
 }
 _OF_FILTERBANKS |= {"normalise": "utterance"}
-_MOST_FOR_MMI = 200  # tokens; with more, its sums take longer than the network
+MANY_TOKENS = 200  # More are word pieces or syllables, which last longer, and for which MMI takes too long.
 _FREE = ("dropout", "top_rate")  # the network's settings that its weights do not depend on
 
 
@@ -97,7 +97,7 @@ class Start:
         fixed: dict[str, Any] = {"a network without --encoder": {"upsampling": 1, "rank": 0, "top_rate": 0.0}}
         if isinstance(self.frontend, FrozenLayers):
             usual, fixed = dict(ON_ENCODER), {"a pretrained encoder": _OF_FILTERBANKS}
-            usual |= {"mmi_order": 0} if tokens > _MOST_FOR_MMI else {}
+            usual |= {"mmi_order": 0} if tokens > MANY_TOKENS else {}
         elif given.get("layers") == 0:
             raise InputError("--layers 0 needs --encoder")
         if isinstance(info := self.units, ModelInfo):

@@ -18,6 +18,7 @@ from asr_fst.fst.k2_bridge import import_k2
 from asr_fst.graph.training import sample_units, unit_ngram
 from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.topology import Topology
+from asr_fst.hub.fast import keep_freed_memory, use_int8
 from asr_fst.jobs.atomic import lock, remove_scratch
 from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
@@ -77,6 +78,9 @@ class _Run:
             unit for unit, name in enumerate(info.unit_names) if info.tokens.ids[name] == train.graphs.lang.silence
         ]
         objective = GraphObjective(info.hmms, settings, ngram, anchor if settings.anchor else None, silent)
+        if settings.precision == "auto" and not isinstance(info.frontend, Fbank):
+            keep_freed_memory()
+            use_int8(model.network, processes.device)
         trainer = Trainer(model.network, objective, settings, processes, epochs)
         trainer.progress.rows = rows
         if (path := self.folder / (TIED_CHECKPOINT if info.tree else CHECKPOINT)).exists():

@@ -13,7 +13,7 @@ from torch import nn
 from asr_fst.errors import InputError
 from asr_fst.features.frozen import FrozenLayers
 from asr_fst.hub.encoders import load_base
-from asr_fst.hub.fast import speed_up
+from asr_fst.hub.fast import speed_up, use_int8
 from asr_fst.hub.int8 import Int8Linear
 from asr_fst.hub.names import split_name
 from asr_fst.hub.source import Source
@@ -121,3 +121,14 @@ def test_words_are_spelled_by_the_models_tokenizer(cli):
     assert Path("lang/lexicon.txt").read_text() == "a ▁a\nab ▁ ab\n"  # The longest match is ▁a b.
     lang = Lang.load("lang")
     assert [lang.tokens[token] for token in lang.spell("abb")] == ["▁", "ab", "b"]
+
+
+def test_gradients_pass_through_frozen_int8_layers():
+    torch.manual_seed(0)
+    exact = nn.Sequential(nn.LayerNorm(512), nn.Linear(512, 512).requires_grad_(False), nn.Tanh(), nn.Linear(512, 512))
+    quick, x = copy.deepcopy(exact), torch.randn(2, 9, 512)
+    use_int8(quick, CPU)
+    for network in (exact, quick):
+        network(x).square().sum().backward()
+    assert type(quick[3]) is nn.Linear
+    assert (quick[0].weight.grad - exact[0].weight.grad).norm() < 0.03 * exact[0].weight.grad.norm()
