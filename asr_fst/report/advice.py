@@ -103,7 +103,7 @@ def _acoustics(c: Causes) -> Iterator[Step]:
     if c.rate < _FAIR_RATE:
         return
     if c.pretrained:
-        text = "The pretrained model mishears this speech. Adapt it with --init NAME, or try another with --pretrained."
+        text = "The model mishears this speech. Adapt it with --init NAME, or try another with --pretrained NAME."
         yield Step("unlike model", 0.5 * min(c.search.rate if c.search else c.rate, unexplained), text)
         return
     if not training:

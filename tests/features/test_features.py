@@ -53,7 +53,7 @@ def test_shards_and_parts_read_as_the_whole(data, cli, tmp_path, monkeypatch):
     cli("compute-fbank", data, tmp_path / "whole")
     for shard in range(1, 5):  # one is empty
         cli("compute-fbank", data, tmp_path / "shards" / str(9 - shard), "--shard", f"{shard}/4")
-    monkeypatch.setattr(features_module, "_PART_FRAMES", 60)
+    monkeypatch.setattr(features_module, "_PART_VALUES", 60 * 80)
     cli("compute-fbank", data, tmp_path / "parts")
     whole, *others = (
         [(u.id, u.frames.tobytes()) for u in Features.load(tmp_path / name).utterances]

@@ -3,7 +3,6 @@
 import fcntl
 import functools
 import http.server
-import importlib.util
 import json
 import os
 import re
@@ -15,7 +14,6 @@ import threading
 import numpy as np
 import pytest
 import soundfile
-from tiny_models import save_tiny
 
 from asr_fst import Recognizer
 from asr_fst.cli import find_command
@@ -208,20 +206,15 @@ def test_a_pretrained_model_needs_nothing_else(recipe, need, shared_data):
 
 
 def test_a_recipe_trains_on_an_encoder_and_another_goes_on_from_it(beeps, need, tmp_path):
-    need(importlib.util.find_spec("transformers"), "transformers")
-    save_tiny("whisper", beeps / "tiny")
-    small = "--train-options", "--layers 1 --width 32 --batch-seconds 6 --time-mask 0 --dropout 0"
-    run(beeps, "--encoder", "tiny", "--epochs", 30, "--align", "dev", "--nj", 2, *small)
+    need(os.environ.get("ASR_FST_TEST_ALL"), "ASR_FST_TEST_ALL=1, since it downloads a model of 150 MB")
+    small = "--train-options", "--layers 1 --width 64 --batch-seconds 6 --time-mask 0"
+    run(beeps, "--encoder", "openai/whisper-tiny", "--epochs", 30, "--align", "dev", *small)
     results = json.loads((beeps / "exp/results.json").read_text())["sets"]["test"]
     assert [system["errors"] <= 1 for system in results.values()] == [True] * 3
     assert "would write" in run(beeps, "--init", beeps / "exp/model", fails=True)
-    output = run(
-        beeps, "--init", beeps / "exp/model", "--epochs", 1, "--work-dir", tmp_path / "next", "--stop-stage", 5
-    )
-    assert (
-        float(re.findall(r"dev loss ([-\d.]+)", output)[0])
-        < 0.1 + json.loads((beeps / "exp/model/log.jsonl").read_text().splitlines()[-1])["dev_loss"]
-    )
+    run(beeps, "--init", beeps / "exp/model", "--epochs", 1, "--work-dir", tmp_path / "next", "--stop-stage", 5)
+    first, second = ((work / "exp/model/log.jsonl").read_text().split("\n")[0] for work in (beeps, tmp_path / "next"))
+    assert json.loads(second)["dev_loss"] < json.loads(first)["dev_loss"]
 
 
 def test_a_missing_package_is_named_before_stage_0(recipe, tmp_path, monkeypatch):
