@@ -42,7 +42,11 @@ def hotword_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the arguments `hotwords`, `hotword_boost` and `hotword_lexicon`."""
     options = (
         click.option("--hotword-lexicon", type=INPUT, help="Pronunciations of new hotwords, in place of guesses."),
-        click.option("--hotword-boost", default=BOOST, help="Cost taken off for each word of a hotword."),
+        click.option(
+            "--hotword-boost",
+            type=float,
+            help=f"Cost taken off for each word of a hotword.  [default: {BOOST:g}; 12 with a Hugging Face MODEL]",
+        ),
         click.option(
             "--hotwords", type=INPUT, help="Words or phrases to favour, one a line, each with an optional :BOOST."
         ),

@@ -7,7 +7,7 @@ import click
 
 from asr_fst.cli._options import INPUT, OUTPUT, engine_option, shard_option
 from asr_fst.cli._search_options import hotword_options, search_options
-from asr_fst.search.settings import SearchSettings
+from asr_fst.search.settings import BOOST, SearchSettings
 
 
 @click.command()
@@ -40,7 +40,7 @@ def command(
     engine: str,
     settings: dict[str, Any],
     hotwords: Path | None,
-    hotword_boost: float,
+    hotword_boost: float | None,
     hotword_lexicon: Path | None,
 ) -> None:
     """Find the best words for each utterance.
@@ -65,7 +65,8 @@ def command(
     if hotwords:
         from asr_fst.graph.hotwords import read_hotwords, with_hotwords
 
-        searched = with_hotwords(searched, read_hotwords(hotwords, hotword_boost), hotword_lexicon)
+        boost = BOOST if hotword_boost is None else hotword_boost
+        searched = with_hotwords(searched, read_hotwords(hotwords, boost), hotword_lexicon)
     searcher: Any = Search
     if engine == "k2":
         from asr_fst.compat.k2_search import K2Search

@@ -21,12 +21,12 @@ class _MelEnergies(nn.Module):
         spectra, self.hop = np.fft.rfft(window).T, hop
         basis = torch.tensor(np.concatenate([spectra.real, spectra.imag]), dtype=torch.float32)
         self.register_buffer("basis", basis[:, None], persistent=False)
-        self.register_buffer("filters", torch.as_tensor(filters, dtype=torch.float32), persistent=False)
+        self.register_buffer("filters", torch.as_tensor(filters).float().T[:, :, None].contiguous(), persistent=False)
 
     def energies(self, samples: Tensor) -> Tensor:
-        """1 x frames x bins."""
-        real, imaginary = functional.conv1d(samples[:, None], self.basis, stride=self.hop).mT.chunk(2, 2)
-        return (real * real + imaginary * imaginary) @ self.filters
+        """1 x frames x bins. These are convolutions, since an int8 export rounds all products of matrices."""
+        real, imaginary = functional.conv1d(samples[:, None], self.basis, stride=self.hop).chunk(2, 1)
+        return functional.conv1d(real * real + imaginary * imaginary, self.filters).mT
 
 
 def _variance(centred: Tensor, lost: int = 0) -> Tensor:

@@ -100,9 +100,22 @@ def _write_network(model: TrainedModel, path: Path, scratch: Path, int8: bool) -
     if found.shape != expected.shape or not np.allclose(np.exp(found), np.exp(expected), atol=_TOLERANCE):
         raise InputError(f"torch {torch.__version__} exported a model whose output differs from its own", model.folder)
     if exact != path:
-        from onnxruntime.quantization import quantize_dynamic
+        (_quantise_by_blocks if isinstance(model.info.frontend, FrozenLayers) else _quantise)(exact, path)
 
-        quantize_dynamic(exact, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+
+def _quantise(exact: Path, path: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(exact, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+
+
+def _quantise_by_blocks(exact: Path, path: Path) -> None:
+    """A pretrained network has a few huge channels, so each block of an input gets a scale of its own."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantiser = MatMulNBitsQuantizer(str(exact), bits=8, block_size=64, is_symmetric=True, accuracy_level=4)
+    quantiser.process()
+    quantiser.model.save_model_to_file(str(path))
 
 
 def _trace(signature: _Signature, path: Path, weights_apart: bool) -> None:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 LIVE_PAUSE = 0.6  # seconds
 _BLOCK = 1 << 16  # samples
+_PRETRAINED_BOOST = 12.0  # Such a model is sure of its own spelling of a name.
 _SILENCE_COST = 2.0  # for the LM
 
 
@@ -51,7 +52,7 @@ class Recognizer:
         *,
         lm: StrPath | None = None,
         hotwords: Hotwords | None = None,
-        hotword_boost: float = BOOST,
+        hotword_boost: float | None = None,
         hotword_lexicon: StrPath | None = None,
         confidences: bool = True,
         longest: float = LONGEST,
@@ -62,8 +63,10 @@ class Recognizer:
             raise InputError("give a graph (--graph) or an LM (--lm-text), not both")
         if not longest >= 1:
             raise InputError(f"longest is {longest}; it must be a second or more")
-        boosted, self.longest = listed_hotwords(hotwords, hotword_boost), longest
+        self.longest = longest
         self.model = load_acoustic_model(os.fspath(model), precision) if isinstance(model, str | os.PathLike) else model
+        boost = BOOST if self.model.folder else _PRETRAINED_BOOST
+        boosted = listed_hotwords(hotwords, boost if hotword_boost is None else hotword_boost)
         usual = SearchSettings() if self.model.folder else PRETRAINED
         spelled = bool(lm or (boosted and not graph and not self.model.folder))
         if spelled:

@@ -89,7 +89,8 @@ def _weights(c: Causes) -> Iterator[Step]:
 def _acoustics(c: Causes) -> Iterator[Step]:
     lost = 1.5 * c.missing.lost if c.missing else 0
     speech = f" ({duration_text(c.hours)} now)" if c.hours else ""
-    more = f"Train on more speech from more speakers{speech}, or on a pretrained model: --encoder openai/whisper-small."
+    other = "" if c.on_encoder else ", or on a pretrained model: --encoder openai/whisper-small"
+    more = f"Train on more speech from more speakers{speech}{other}."
     training, unexplained = c.training, max(c.rate - lost, 0)
     own = training.rate if training else None
     # MMI leaves the order of units to the LM, so its misfit is high. But the LM can recite a tiny training set unaided.

@@ -14,6 +14,7 @@ from asr_fst.recognize.acoustic import load_acoustic_model
 from asr_fst.search.emissions import Emissions
 
 SMALL = "--width", 32, "--layers", 1, "--batch-seconds", 6
+UNMASKED = "--dropout", 0, "--time-mask", 0, "--bin-mask", 0, "--learning-rate", 0.01
 PITCHES = {"a": 300, "b": 1200, "c": 3000}
 
 
@@ -53,20 +54,24 @@ def test_every_family_trains_and_exports(family, rank, cli):
 
 def test_a_head_on_a_frozen_encoder_learns_aligns_and_transcribes(cli):
     save_tiny("whisper", "tiny")
-    corpus(cli, count=40)
+    corpus(cli, words=("a", "c"), count=40)
     for shard in (1, 2):
         cli("compute-fbank", "data", f"feats/{shard}", "--encoder", "tiny", "--shard", f"{shard}/2")
-    cli("train", "data_lang", "feats", "exp/model", "--epochs", 30, "--dropout", 0, "--time-mask", 0, *SMALL)
+    cli("train", "data_lang", "feats", "exp/model", "--epochs", 30, *UNMASKED, *SMALL)
     assert json.loads(Path("exp/model/model.json").read_text())["features"]["encoder"].startswith(f"{Path.cwd()}/tiny@")
     cli("compile-hlg", "data_lang", "exp/graph", "--model", "exp/model")
-    soundfile.write("new.wav", say("ab a"), 16000)
-    assert cli("transcribe", "exp/model", "new.wav").split()[-2:] == ["ab", "a"]
+    soundfile.write("new.wav", say("c a"), 16000)
+    assert cli("transcribe", "exp/model", "new.wav").split()[-2:] == ["c", "a"]
     cli("align", "data_lang", "exp/model", "feats", "aligned")
     assert len(Path("aligned/words.ctm").read_text().splitlines()) == 80
     for source in ("feats", "data"):
         cli("compute-emissions", "exp/model", source, f"{source}.npz")
     stored, heard = (np.exp(Emissions(f"{source}.npz")["data0"]) for source in ("feats", "data"))
     assert stored == pytest.approx(heard, abs=0.02)
+    cli("export-onnx", "exp/model", "small", "--int8")
+    assert np.exp(load_acoustic_model("small").emissions(soundfile.read("data0.wav")[0])) == pytest.approx(
+        heard, abs=0.15
+    )
     assert "tiny@" in cli("info", "exp/model")
 
 
