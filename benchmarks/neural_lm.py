@@ -6,7 +6,7 @@ import numpy as np
 from accuracy import SETS, rate
 from harness import ASR_FST, bench_lang, made, options, run, table
 
-MODELS = ("HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2")
+MODELS = ("HuggingFaceTB/SmolLM2-135M",)
 GRID = "--lm-weight", "0.5,0.6,0.7,0.8,0.9,1,1.15", "--word-penalty", "-1,0,1,2"
 
 
@@ -19,7 +19,7 @@ def main() -> None:
         work / "graph-open", "compile-hlg", bench_lang(args), trigram, work / "graph-open", "--open-vocabulary"
     )
     for name in SETS:
-        search = "--lm-weight", 0.5, "--lattices", "--lattice-beam", 12
+        search = "--lm-weight", 0.5, "--lattices", "--lattice-beam", 10
         run(*ASR_FST, "decode", graph, args.data / f"{name}.npz", work / f"wide-{name}", *search)
     seconds = 0.02 * sum(map(len, np.load(args.data / f"{SETS[1]}.npz").values()))
     dev, test = (work / f"neural-{name}" for name in SETS)

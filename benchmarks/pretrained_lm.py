@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from harness import ASR_FST, made, run, table
+from harness import made, table
 from pretrained import MODELS
 
 from asr_fst import Recognizer
@@ -82,7 +82,8 @@ def main() -> None:
         rare = {word for words in model.said.values() for word in words} - known
         hot += [[name, lm, len(rare), *hotword_cells(model, rare, lm=lm and args.text)] for lm in (None, "3-gram")]
         for number, domain in enumerate(args.domains):
-            run(*ASR_FST, "subset-data-dir", domain / "test", data := args.work / f"domain-{number}", "--count", 700)
+            data = args.work / f"domain-{number}"
+            made(data, "combine-data-dirs", data, domain / "test")
             lines = (" ".join(words) + "\n" for words in read_transcripts(domain / "train/text").values())
             (text := args.work / f"domain-{number}.txt").write_text("".join(lines))
             model = Replayed(name, data)

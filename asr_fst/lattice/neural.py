@@ -16,8 +16,8 @@ from asr_fst.lang.reserved import BOS, EOS
 from asr_fst.lattice.lattice import Lattice
 from asr_fst.lattice.scorer import History, scored
 
-_BEAM = 13.0
-_HISTORIES_A_WORD, _MOST_HISTORIES = 40, 10_000
+_BEAM = 11.0
+_HISTORIES_A_WORD, _MOST_HISTORIES = 20, 10_000
 _PROMPT_UTTERANCES, _PROMPT_TOKENS = 3, 100
 _NONE = -1  # in place of a token: any punctuation, or no second form
 

@@ -59,6 +59,7 @@ def mixed(lattice: Lattice, share: float) -> Lattice:
 
 def _split(lattice: Lattice, scorer: Scorer, beam: float, most: float) -> Lattice | None:
     """A copy of each state for each context; None if that is too large."""
+    lattice = lattice.pruned(beam + _SLACK) if beam < math.inf else lattice
     fst, last, ahead = lattice.fst, lattice.fst.num_states - 1, _costs_to_end(lattice.fst)
     offsets, dsts, own = fst.offsets.tolist(), fst.dst.tolist(), fst.cost.tolist()
     words, limit = [lattice.words[label] for label in fst.olabel], ahead[0] + beam + _SLACK

@@ -34,7 +34,7 @@ def save_lm(kind):
     return lambda tokens: network(torch.tensor([tokens])).logits[0, -1].detach()
 
 
-@pytest.mark.parametrize(("seed", "kind"), enumerate(["gpt2", "llama"]))
+@pytest.mark.parametrize(("seed", "kind"), [(0, "gpt2"), (1, "llama")])
 def test_each_node_of_a_tree_gets_what_its_own_sentence_does(seed, kind):
     logits_after, rng, parents, path = save_lm(kind), np.random.default_rng(seed), [-1], [0]
     for node in range(1, 150):
