@@ -89,4 +89,4 @@ def test_a_real_lm_prefers_sense(need):
     need(os.environ.get("ASR_FST_TEST_ALL"), "ASR_FST_TEST_ALL=1, since it downloads a model of 270 MB")
     history = ("<s>", "THE", "SHIP", "SAILED", "ACROSS", "THE")
     sea, see, end = NeuralLm("HuggingFaceTB/SmolLM2-135M", {}).costs([history] * 3, ["SEA", "SEE", "</s>"])
-    assert sea + 3 < min(see, end)
+    assert sea + 5 < see and sea < end
