@@ -37,6 +37,11 @@ def read_model_json(folder: str | Path) -> dict[str, Any]:
         return values | {"tokens": list(map(str, values["tokens"])), "frame_shift": float(values["frame_shift"])}
 
 
+def is_on_encoder(name: str | Path) -> bool:
+    """Whether this is a model of ours that was trained on a pretrained encoder."""
+    return is_model_dir(name) and "encoder" in read_model_json(name).get("features", ())
+
+
 @dataclass(frozen=True)
 class Units:
     """`tokens` are the lang dir's, without disambiguation symbols. With no tree, each token is a unit."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from asr_fst.fst.core import Fst, offsets_of, pick
+from asr_fst.fst.distance import to_end
 from asr_fst.lang.reserved import BOS, EOS
 from asr_fst.lattice.lattice import Lattice, path_costs
 
@@ -28,13 +29,6 @@ class _Copy(NamedTuple):
     number: int
     cost: float  # of the best path here
     history: History
-
-
-def _costs_to_end(fst: Fst) -> list[float]:
-    costs = fst.final.tolist()
-    for src, dst, cost in reversed(list(zip(fst.src.tolist(), fst.dst.tolist(), fst.cost.tolist(), strict=True))):
-        costs[src] = min(costs[src], cost + costs[dst])
-    return costs
 
 
 def scored(lattice: Lattice, scorer: Scorer, beam: float = math.inf, most: float = math.inf) -> Lattice:
@@ -60,7 +54,7 @@ def mixed(lattice: Lattice, share: float) -> Lattice:
 def _split(lattice: Lattice, scorer: Scorer, beam: float, most: float) -> Lattice | None:
     """A copy of each state for each context; None if that is too large."""
     lattice = lattice.pruned(beam + _SLACK) if beam < math.inf else lattice
-    fst, last, ahead = lattice.fst, lattice.fst.num_states - 1, _costs_to_end(lattice.fst)
+    fst, last, ahead = lattice.fst, lattice.fst.num_states - 1, to_end(lattice.fst, log=False).cost.tolist()
     offsets, dsts, own = fst.offsets.tolist(), fst.dst.tolist(), fst.cost.tolist()
     words, limit = [lattice.words[label] for label in fst.olabel], ahead[0] + beam + _SLACK
     copies: list[dict[History, _Copy]] = [{(): _Copy(0, 0.0, (BOS,))}, *({} for _ in range(last))]  # of each state

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from asr_fst.hmm.units import is_model_dir, read_model_json
+from asr_fst.hmm.units import is_model_dir, is_on_encoder, read_model_json
 from asr_fst.lang.language import is_unspaced
 from asr_fst.search.settings import SearchSettings
 from asr_fst.settings import check_limits, choice, number, setting
@@ -130,12 +130,8 @@ class RecipeSettings:
         return self.pretrained or ("" if is_model_dir(self.init) else self.init)
 
     @property
-    def _first_model(self) -> dict[str, Any]:
-        return read_model_json(self.init) if is_model_dir(self.init) else {}
-
-    @property
     def _on_encoder(self) -> bool:
-        return bool(self.encoder or self.ctc_model or "encoder" in self._first_model.get("features", ()))
+        return bool(self.encoder or self.ctc_model or is_on_encoder(self.init))
 
     @property
     def needs_transformers(self) -> bool:
@@ -143,13 +139,13 @@ class RecipeSettings:
 
     def completed(self) -> "RecipeSettings":
         """With the defaults that depend on the model filled in."""
-        pretrained = bool(self.ctc_model)
+        pretrained, first = bool(self.ctc_model), read_model_json(self.init) if is_model_dir(self.init) else {}
         usual_weight = 0.2 if pretrained else 1.0  # A pretrained model knows its language, and gains less from an LM.
         grid = "0.02,0.05,0.1,0.15,0.2,0.3,0.5,0.7,1" if pretrained else "0.3,0.5,0.7,1,1.3,1.6,2,2.5,3"
         return replace(
             self,
             speeds=self.speeds if self.speeds != "auto" else "1" if self._on_encoder else SPEEDS,
-            topology=self.topology or self._first_model.get("topology", "ctc" if pretrained else "hmm2"),
+            topology=self.topology or first.get("topology", "ctc" if pretrained else "hmm2"),
             open_vocabulary=pretrained if self.open_vocabulary is None else self.open_vocabulary,
             lm_weight=usual_weight if self.lm_weight is None else self.lm_weight,
             lm_weights=self.lm_weights or grid,

@@ -7,7 +7,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.hmm.units import MODEL_FILE
+from asr_fst.hmm.units import MODEL_FILE, is_model_dir
 from asr_fst.hub.names import PRECISIONS
 
 
@@ -33,7 +33,7 @@ class AcousticModel(Protocol):
 
 
 def is_export(folder: Path) -> bool:
-    return (folder / MODEL_FILE).exists() and any(folder.glob("*.onnx")) and not (folder / "weights.pt").exists()
+    return is_model_dir(folder) and any(folder.glob("*.onnx")) and not (folder / "weights.pt").exists()
 
 
 def load_acoustic_model(name: str | Path, precision: str = "auto") -> AcousticModel:
@@ -48,7 +48,7 @@ def load_acoustic_model(name: str | Path, precision: str = "auto") -> AcousticMo
         from asr_fst.recognize.onnx import OnnxModel
 
         return OnnxModel.load(folder)
-    if (folder / MODEL_FILE).exists():
+    if is_model_dir(folder):
         from asr_fst.nn.trained import TrainedModel
 
         return TrainedModel.load(folder, precision=precision)

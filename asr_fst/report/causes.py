@@ -11,7 +11,7 @@ from typing import Any
 
 from asr_fst.data.skipped import SKIPPED
 from asr_fst.errors import InputError
-from asr_fst.hmm.units import read_model_json
+from asr_fst.hmm.units import is_on_encoder
 from asr_fst.io.store import stored_json
 from asr_fst.jobs.quiet import quietly
 from asr_fst.lang.lang import Lang
@@ -216,7 +216,7 @@ def find_causes(results: Results) -> Causes | None:
         rate=round(score.total.rate, 2),
         first_pass_rate=round(dev["decode"].total.rate, 2),
         pretrained=results.pretrained,
-        on_encoder=not results.pretrained and "encoder" in read_model_json(Place.MODEL.at(work))["features"],
+        on_encoder=not results.pretrained and is_on_encoder(Place.MODEL.at(work)),
         hours=round(sum(seconds["train"]) / 3600, 3) if "train" in seconds else None,
         utterances=sum(map(len, seconds.values())),
         skipped=_skipped(work),
