@@ -51,7 +51,7 @@ stage_4() { # graph
 stage_5() { # train
   [ -z "$pretrained" ] || return 0
   options=(--dev="$fbank/dev" --topology="$topology" --context="$context" --epochs="$epochs" --seed="$seed"
-    --init="$init" --noise-dir="$noise_dir" --rir-dir="$rir_dir" "${train_options[@]}")
+    --streaming="$streaming" --init="$init" --noise-dir="$noise_dir" --rir-dir="$rir_dir" "${train_options[@]}")
   step check utils/check_data.py "$lang" "$fbank/train" --data="$data/train" --data="$data/dev" --lm="$g_fst" "${options[@]}"
   step train steps/train.py "$lang" "$fbank/train" "$model" "${options[@]}"
   if [ "$context" != mono ]; then
@@ -105,6 +105,13 @@ stage_8() { # export: the weights are chosen, and the errors counted, with the v
     step "blob_$set" steps/decode.py "$export/graph.wfst" "$export_emissions/$set.npz" "${blob_decoded}_$set" \
       --weights-from="$export/weights.json"
   done
+  step calibrate steps/calibrate.py "$export/graph.wfst" "$export_emissions/dev.npz" "$data/dev/text" \
+    "$export/confidence.json" --weights-from="$export/weights.json" --lang="$lang"
+  if [ "$streaming" = true ]; then
+    step c steps/export_c.py "$model" "$export" --weights-from="$export/weights.json"
+  else
+    discard c
+  fi
 }
 
 stage_9() { # report

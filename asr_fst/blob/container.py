@@ -36,7 +36,7 @@ NUMBERS = (
 
 _HEADER = struct.Struct("<8sIIQ")  # magic, version, the checksum of all that follows it, the file's size
 _DIRECTORY = struct.Struct(f"<{len(SECTIONS)}Q")
-_CHECKED_FROM = 16
+HEADER_BYTES, _CHECKED_FROM = _HEADER.size, 16
 
 Parts = dict[str, Packed | int]  # sections and numbers by name; those left out are empty or 0
 
@@ -54,13 +54,17 @@ def write_container(path: str | Path, parts: Parts) -> None:
     pieces = [_DIRECTORY.pack(*(section.size << 8 | section.width for section in sections))]
     for section in sections:
         pieces += [section.data, bytes(-len(section.data) % 8)]
-    pieces.append(bytes(8))
+    write_checked(path, BLOB, VERSION, [*pieces, bytes(8)])
+
+
+def write_checked(path: str | Path, kind: Kind, version: int, pieces: list[bytes]) -> None:
+    """A file for the C runtime: the header, which starts with the kind's magic, and then the pieces."""
     size = _HEADER.size + sum(map(len, pieces))
     checksum = zlib.crc32(size.to_bytes(8, "little"))
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    with whole_file(path, BLOB) as partial, partial.open("wb") as file:
-        file.writelines([_HEADER.pack(MAGIC, VERSION, checksum, size), *pieces])
+    with whole_file(path, kind) as partial, partial.open("wb") as file:
+        file.writelines([_HEADER.pack(kind.start, version, checksum, size), *pieces])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +78,7 @@ class Container:
 
     @classmethod
     def open(cls, path: str | Path) -> "Container":
-        data = _map(path)
+        data = map_checked(path, BLOB, VERSION, _HEADER.size + _DIRECTORY.size, "export-blob")
         sections, byte = {}, _HEADER.size + _DIRECTORY.size
         for name, entry in zip(SECTIONS, _DIRECTORY.unpack_from(data.data, _HEADER.size), strict=True):
             sections[name] = column = Column(8 * byte, entry >> 8, entry & 255)
@@ -113,20 +117,22 @@ class Container:
         return self.data[start // 8 : (start + size * width) // 8]
 
 
-def _map(path: str | Path) -> np.ndarray:
+def map_checked(path: str | Path, kind: Kind, newest: int, least: int, maker: str) -> np.ndarray:
+    """The bytes of a file from `write_checked`, which has `least` of them at least."""
+    noun = kind.name.split()[1]
     with open(path, "rb") as file:
-        header = file.read(_HEADER.size + _DIRECTORY.size)
-        if not header.startswith(MAGIC):
-            raise InputError("this is not a blob; export-blob (stage 8) makes one", path)
+        header = file.read(least)
+        if header[:8] != kind.start:
+            raise InputError(f"this is not {kind.name}; {maker} (stage 8) makes one", path)
         data = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    if len(header) < _HEADER.size + _DIRECTORY.size:
-        raise InputError("the blob is cut short, inside its header", path)
+    if len(header) < least:
+        raise InputError(f"the {noun} is cut short, inside its header", path)
     _, version, checksum, size = _HEADER.unpack_from(header)
-    if version != VERSION:
-        raise InputError(f"blob format version {version} needs another asr-fst (this one reads {VERSION})", path)
+    if version != newest:
+        raise InputError(f"{noun} format version {version} needs another asr-fst (this one reads {newest})", path)
     if size != len(data):
         fault = "is cut short" if len(data) < size else "has bytes after its end"
-        raise InputError(f"the blob {fault}: the file has {len(data):,} bytes, and its header says {size:,}", path)
+        raise InputError(f"the {noun} {fault}: the file has {len(data):,} bytes, and its header says {size:,}", path)
     if zlib.crc32(data[_CHECKED_FROM:].data) != checksum:
-        raise InputError("the blob is damaged: its checksum is wrong", path)
+        raise InputError(f"the {noun} is damaged: its checksum is wrong", path)
     return data

@@ -48,7 +48,9 @@ def blob_graph(blob: Container) -> Graph:
         blob.require(view.shape.place_bits == blob.numbers["place_bits"], "numbers")
     try:
         facts = {name: notes.get(name) for name in ("unknown_cost", "frame_shift", "tree")}
-        return Graph(view, transitions, outputs, words, tokens or None, hmms, **facts)
+        return Graph(
+            view, transitions, outputs, words, tokens or None, hmms, grammar=bool(notes.get("grammar")), **facts
+        )
     except InputError as error:
         raise InputError(str(error), blob.path) from None
 

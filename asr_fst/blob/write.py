@@ -1,8 +1,10 @@
 """Writes a decoding graph as a blob, in any layout."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +26,11 @@ from asr_fst.hmm.topology import Topology
 from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.spelling import token_text
+from asr_fst.lm.model import is_grammar
 
 RUNTIME = Path(__file__).parent / "runtime"
+SEARCH_SOURCES = "asr_fst.c", "asr_fst.h"
+C_SOURCE = Kind("the C runtime", rb"(/\*|#) [^\n]*asr.fst")
 LOSSLESS = 32
 COST_BITS = {"plain": 12, "static": 10, "factored": 7}
 SMALL_GRAPH = 100_000  # arcs; up to here the codebook's size hardly matters, and by default it has 12 bits
@@ -73,17 +78,15 @@ def write_factored(
     hmms, tree = choose_units(lang, lang_dir, topology, model)
     if tree:
         raise InputError(_NO_CONTEXT, model)
-    parts, outputs = _factored(lang, load_g(lang, lm), hmms, unknown_cost, cost_bits)
-    tables = Graph(
-        None, hmms.transitions, outputs, lang.words, lang.tokens, hmms, unknown_cost, **model_facts(model, tree)
-    )
+    parts, outputs = _factored(lang, g := load_g(lang, lm), hmms, unknown_cost, cost_bits)
+    facts: dict[str, Any] = model_facts(model, tree) | {"grammar": unknown_cost is None and is_grammar(lm, g)}
+    tables = Graph(None, hmms.transitions, outputs, lang.words, lang.tokens, hmms, unknown_cost, **facts)
     _finish(path, "factored", parts, replace(tables, frame_shift=frame_shift or tables.frame_shift))
 
 
-def write_runtime(folder: Path) -> None:
-    """Puts asr_fst.c and asr_fst.h there."""
-    for name in ("asr_fst.c", "asr_fst.h"):
-        with whole_file(folder / name, Kind("the C runtime", rb"/\* [^\n]*asr.fst")) as partial:
+def write_runtime(folder: Path, names: Iterable[str] = SEARCH_SOURCES) -> None:
+    for name in names:
+        with whole_file(folder / name, C_SOURCE) as partial:
             partial.write_bytes((RUNTIME / name).read_bytes())
 
 

@@ -24,7 +24,7 @@ _GROUPS = {
     "Lexicon, LM and graph": "prepare-lang validate-lang g2p train-lm perplexity arpa-to-fst compile-hlg",
     "Acoustic model": "compute-fbank check-data train align fit-transcripts compute-emissions",
     "Decoding and lattices": "decode rescore tune-weights nbest oracle prune-lattices merge-decodes report",
-    "Export": "export-blob export-onnx export-fst export-lattices export-ctm export-stm",
+    "Export": "export-blob export-onnx export-c calibrate export-fst export-lattices export-ctm export-stm",
     "For scripts": "job root copy-file sym2int int2sym",
 }
 

@@ -8,6 +8,7 @@ import click
 
 from asr_fst.cli._options import INPUT, precision_option
 from asr_fst.cli._search_options import hotword_options, search_options
+from asr_fst.search.settings import MAX_MISFIT, PAUSE
 
 if TYPE_CHECKING:
     from asr_fst.recognize.formats import Pieces
@@ -45,10 +46,20 @@ def _channel(ctx: click.Context, param: click.Parameter, text: str | None) -> in
 @click.option(
     "--pause",
     type=click.FloatRange(0, 60),
-    help="End an utterance after this many quiet seconds.  [default: 0.6 if live, else never]",
+    help="End an utterance after this many quiet seconds.  [default: 0.6 if live or streaming, else never]",
 )
 @click.option(
     "--longest", type=click.FloatRange(1, 3600), default=30.0, help="Cut longer audio where it is quietest; seconds."
+)
+@click.option(
+    "--partial/--no-partial",
+    default=None,
+    help="Show the words so far of live audio, on standard error.  [default: with a streaming model]",
+)
+@click.option(
+    "--max-misfit",
+    type=click.FloatRange(0),
+    help=f"Speech that fits worse is no match; inf accepts all.  [default: {MAX_MISFIT:g} with a grammar, else inf]",
 )
 @precision_option
 @search_options
@@ -64,6 +75,7 @@ def command(
     rate: int,
     channels: int,
     pause: float | None,
+    partial: bool | None,
     settings: dict[str, Any],
     **options: Any,
 ) -> None:
@@ -80,8 +92,9 @@ def command(
       arecord -f S16_LE -r 16000 | asr-fst transcribe exp/export -
     """
     from asr_fst.io.audio import read_audio_file, read_pcm
-    from asr_fst.recognize.outputs import STDIN, Batch
-    from asr_fst.recognize.recognizer import LIVE_PAUSE, Recognizer
+    from asr_fst.recognize.live import streams
+    from asr_fst.recognize.outputs import STDIN, Batch, PartialLine
+    from asr_fst.recognize.recognizer import Recognizer
 
     batch = Batch(audio, output, form, channel, lambda fault: click.echo(f"Error: {fault}", err=True))
     if not batch.sources:
@@ -93,7 +106,8 @@ def command(
         if path != STDIN:
             return recognizer.utterances(read_audio_file(path, wanted, channel), pause or 0)
         blocks = read_pcm(sys.stdin.buffer, rate, channels, wanted, channel)
-        return recognizer.utterances(blocks, LIVE_PAUSE if pause is None else pause)
+        shows = streams(recognizer.model) if partial is None else partial
+        return recognizer.utterances(blocks, PAUSE if pause is None else pause, PartialLine() if shows else None)
 
     batch.write(recognize)
     if batch.failed:

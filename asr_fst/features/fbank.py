@@ -28,8 +28,7 @@ class Fbank:
     low_freq: float = 20.0
     high_freq: float = -400.0  # counted down from half the sample rate
 
-    def stream(self) -> knf.OnlineFbank:
-        """An extractor that takes mono samples at `sample_rate`, a piece at a time."""
+    def _options(self) -> knf.FbankOptions:
         options = knf.FbankOptions()
         options.frame_opts.samp_freq = self.sample_rate
         options.frame_opts.frame_shift_ms = 1000 * self.frame_shift
@@ -38,15 +37,30 @@ class Fbank:
         options.mel_opts.num_bins = self.num_bins
         options.mel_opts.low_freq = self.low_freq
         options.mel_opts.high_freq = self.high_freq
-        return knf.OnlineFbank(options)
+        return options
+
+    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """The window, and bins x frequencies: the weights of a power spectrum's values."""
+        options = self._options()
+        window = knf.FeatureWindowFunction(options.frame_opts).window
+        return np.array(window), np.array(knf.MelBanks(options.mel_opts, options.frame_opts, 1.0).get_matrix())
+
+    def stream(self) -> knf.OnlineFbank:
+        """An extractor that takes mono samples at `sample_rate`, a piece at a time."""
+        return knf.OnlineFbank(self._options())
+
+    def feed(self, stream: knf.OnlineFbank, samples: np.ndarray) -> None:
+        for start in range(0, len(samples), _BLOCK):
+            stream.accept_waveform(self.sample_rate, samples[start : start + _BLOCK].tolist())
+
+    def frames(self, stream: knf.OnlineFbank, start: int, end: int) -> np.ndarray:
+        frames = np.empty((end - start, self.num_bins), np.float32)
+        for index in range(start, end):
+            frames[index - start] = stream.get_frame(index)
+        return frames
 
     def compute(self, samples: np.ndarray, rate: float) -> np.ndarray:
         """Frames x bins, from samples (or channels x samples, which are mixed) at any rate."""
-        mono, stream = to_mono(samples, rate, self.sample_rate), self.stream()
-        for start in range(0, len(mono), _BLOCK):
-            stream.accept_waveform(self.sample_rate, mono[start : start + _BLOCK].tolist())
+        self.feed(stream := self.stream(), to_mono(samples, rate, self.sample_rate))
         stream.input_finished()
-        frames = np.empty((stream.num_frames_ready, self.num_bins), np.float32)
-        for index in range(len(frames)):
-            frames[index] = stream.get_frame(index)
-        return frames
+        return self.frames(stream, 0, stream.num_frames_ready)

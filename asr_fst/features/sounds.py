@@ -8,6 +8,7 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
+from asr_fst.features.frozen import FrozenLayers
 from asr_fst.io.audio import read_audio_file
 from asr_fst.io.audio_files import audio_files
 
@@ -44,15 +45,28 @@ def _bursts(rng: np.random.Generator, rate: int) -> np.ndarray:
     return sound
 
 
+def _sounds(rate: int) -> list[np.ndarray]:
+    """Steady noises, and then as many with bursts. They are the same on every call."""
+    rng = np.random.default_rng(0)
+    steady = [_hum(rng, rate) if index % 3 == 0 else _coloured(rng) for index in range(_CLIPS)]
+    return [sound.astype(np.float32) for sound in steady + [_bursts(rng, rate) for _ in range(_CLIPS)]]
+
+
 @functools.cache
 def made_up_noises(fbank: Fbank) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Log energies of steady noises, and of bursts. They are the same on every call."""
-    rng, rate = np.random.default_rng(0), fbank.sample_rate
-    steady = [_hum(rng, rate) if index % 3 == 0 else _coloured(rng) for index in range(_CLIPS)]
-    bursts = [_bursts(rng, rate) for _ in range(_CLIPS)]
+    """Log energies of steady noises, and of bursts."""
     # Far louder than audio can be, so that no energy is lost under the filterbank's floor.
-    frames = [fbank.compute(1000 * sound.astype(np.float32), rate) for sound in steady + bursts]
+    frames = [fbank.compute(1000 * sound, fbank.sample_rate) for sound in _sounds(fbank.sample_rate)]
     return frames[:_CLIPS], frames[_CLIPS:]
+
+
+@functools.cache
+def encoded_noises(layers: FrozenLayers) -> list[np.ndarray]:
+    """What an encoder makes of those sounds at several levels, and of digital silence."""
+    rate, rng = layers.sample_rate, np.random.default_rng(0)
+    sounds = [sound * (10 ** rng.uniform(-3.5, -0.3) / np.abs(sound).max()) for sound in _sounds(rate)[_CLIPS // 2 :]]
+    silence = layers.compute(np.zeros(_CLIP_SAMPLES, np.float32), rate)
+    return [layers.compute(sound.astype(np.float32), rate) for sound in sounds] + [silence] * (_CLIPS // 4)
 
 
 def _files(folder: Path) -> list[Path]:

@@ -20,7 +20,7 @@ from asr_fst.hmm.topology import Topology, get_topology
 from asr_fst.hmm.units import Units, read_model_json
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.normalize import ALPHABET_FILE
-from asr_fst.lm.model import load_lm
+from asr_fst.lm.model import is_grammar, load_lm
 from asr_fst.lm.scorer import unigram_state
 
 logger = logging.getLogger(__name__)
@@ -115,6 +115,5 @@ def compile_graph(
     if tree:
         lg = Lg.unmapped(apply_context(lg.fst, tree))
     others = {"tokens": lang.tokens, "unknown_cost": cost, "sources": Sources(lg, g, Path(lang_dir))}
-    return Graph.from_hlg(
-        expand_topology(lg.fst, hmms), hmms, outputs, lang.words, **others, **model_facts(model, tree)
-    )
+    others |= model_facts(model, tree) | {"grammar": not open_vocabulary and is_grammar(lm, g)}
+    return Graph.from_hlg(expand_topology(lg.fst, hmms), hmms, outputs, lang.words, **others)

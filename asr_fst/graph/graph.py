@@ -70,6 +70,7 @@ class Graph:
     sources: Sources | None = None
     frame_shift: float | None = None  # seconds, if the graph knows its model
     tree: str | None = None  # the `tree_id` that it was built on; None if its file does not say
+    grammar: bool = False  # whether its LM lists what may be said, so that other speech is no match
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transitions", frozen(self.transitions, TRANSITION))
@@ -98,8 +99,9 @@ class Graph:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """The fields that graph dirs and blobs store as JSON."""
-        return {"unknown_cost": self.unknown_cost, "frame_shift": self.frame_shift, "tree": self.tree}
+        """The fields that graph dirs and blobs store as JSON. The C runtime looks for the first."""
+        facts = {"unknown_cost": self.unknown_cost, "frame_shift": self.frame_shift, "tree": self.tree}
+        return {"grammar": True} | facts if self.grammar else facts
 
     def with_hmms(self, hmms: Hmms) -> "Graph":
         """The same graph with a model's transition costs."""
@@ -149,7 +151,8 @@ class Graph:
             # Early graph dirs name no tree, but only one without a tree maps G's states to LG's.
             tree = meta.get("tree", NO_TREE if sources and len(sources.lg.root) else None)
             shift = float(meta["frame_shift"]) if meta.get("frame_shift") else None
-            return cls.from_hlg(hlg, hmms, outputs, words, frame_shift=shift, tree=tree, **others)
+            others |= {"frame_shift": shift, "tree": tree, "grammar": bool(meta.get("grammar"))}
+            return cls.from_hlg(hlg, hmms, outputs, words, **others)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError):

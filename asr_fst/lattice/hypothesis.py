@@ -1,6 +1,6 @@
 """What recognition gives: a search's words with their frames, and words with their times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -17,9 +17,17 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
-    """The words of some audio. It is false if there are none."""
+    """The words of some audio. It is false if there are none. `no_match` says that speech was rejected."""
 
     words: list[Word]
+    no_match: bool = False
+
+    @classmethod
+    def joined(cls, parts: Iterable["Transcript"]) -> "Transcript":
+        """It is no match if a part is, and no part has words."""
+        parts = list(parts)
+        words = [word for part in parts for word in part.words]
+        return cls(words, not words and any(part.no_match for part in parts))
 
     @property
     def text(self) -> str:

@@ -27,6 +27,7 @@ VERSION = 1
 _HEAD_BYTES = 1 << 20
 _ARPA_LINE = re.compile(rb"\\data\\\s|\\1-grams:")
 _ARC_LINE = re.compile(rb"^[ \t]*[0-9]+[ \t]+[0-9]+[ \t]+\S", re.MULTILINE)
+_JSGF_LINE = re.compile(rb"^[ \t]*(#JSGF\b|public\s+<[^<>\s]+>\s*=)", re.MULTILINE | re.IGNORECASE)
 _WORDY_LINE = re.compile(rb"^[ \t]*[^0-9\s]", re.MULTILINE)
 
 
@@ -43,9 +44,9 @@ class LanguageModel:
 
 
 def load_lm(path: str | Path, words: SymbolTable | None = None, clean: Cleaning = tuple) -> LanguageModel:
-    """Reads an ARPA file, an OpenFst G (binary or text) or a list of phrases, with labels from `words`.
+    """Reads an ARPA file, an OpenFst G (binary or text), JSGF or a list of phrases, with labels from `words`.
 
-    Without `words`, an ARPA model keeps its whole vocabulary. `clean` is for phrases.
+    Without `words`, an ARPA model keeps its whole vocabulary. `clean` is for JSGF and phrases.
     """
     kind = lm_kind(path)
     if kind == "arpa":
@@ -54,6 +55,10 @@ def load_lm(path: str | Path, words: SymbolTable | None = None, clean: Cleaning 
         raise InputError("this is not an ARPA file, and any other LM needs a lang dir's words", path)
     elif kind == "phrases":
         fst = backoff_acceptor(read_phrases(path, words, clean), EPSILON)[0]
+    elif kind == "jsgf":
+        from asr_fst.lm.jsgf import read_jsgf
+
+        fst = _with_sentences(deterministic_grammar(read_jsgf(path, words, clean), path), path)
     else:
         fst = _load_fst(path, words, kind == "binary")
     name = find_unknown(words.symbols)
@@ -62,7 +67,7 @@ def load_lm(path: str | Path, words: SymbolTable | None = None, clean: Cleaning 
 
 
 def lm_kind(path: str | Path) -> str:
-    """One of "arpa", "binary" and "grammar" (OpenFst's two forms), and "phrases"."""
+    """One of "arpa", "binary" and "grammar" (OpenFst's two forms), "jsgf" and "phrases"."""
     if Path(path).is_fifo():
         raise InputError("an LM is read more than once, so it cannot be a pipe; a gzipped file is fine", path)
     with open(path, "rb") as file:
@@ -79,7 +84,15 @@ def lm_kind(path: str | Path) -> str:
     if _ARPA_LINE.search(head) or ".arpa" in Path(path).suffixes:
         return "arpa"
     head = head.removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"\n")
+    if _JSGF_LINE.search(head) or {".jsgf", ".gram"} & set(Path(path).suffixes):
+        return "jsgf"
     return "grammar" if len(_ARC_LINE.findall(head)) > len(_WORDY_LINE.findall(head)) else "phrases"
+
+
+def is_grammar(path: str | Path | None, g: Fst) -> bool:
+    """Whether this LM lists what may be said. An n-gram backs off instead, unless it is a mere loop of words."""
+    kind = path and lm_kind(path)
+    return bool(path and kind != "arpa" and g.ilabel.all() and (kind != "binary" or g.num_states > 2))
 
 
 def log_notes(path: str | Path, notes: Iterable[str]) -> None:
@@ -125,6 +138,10 @@ def _load_fst(path: str | Path, words: SymbolTable, binary: bool) -> Fst:
     fst, usable = backoff_acceptor(fst, backoff)
     if not (usable and ngram):
         fst = deterministic_grammar(fst, path)
+    return _with_sentences(fst, path)
+
+
+def _with_sentences(fst: Fst, path: str | Path) -> Fst:
     if not np.isfinite(fst.final).any():
         raise InputError("no final state can be reached, so the grammar accepts no sentence", path)
     return fst

@@ -8,7 +8,7 @@ from asr_fst.nn.network import Encoder, Lengths, ParameterGroup, frame_mask, mas
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.nn.spans import Spans, phrase_means, speech_weights
 
-_INPUT_SCALE = 0.3  # brings log mel energies, less their mean, to about unit variance
+INPUT_SCALE = 0.3  # brings log mel energies, less their mean, to about unit variance
 _LOWEST = -8.0  # 35 dB below the mean of speech, all is silence: digital zeros too, whatever the gain
 
 
@@ -78,11 +78,14 @@ class Block(nn.Module):
             x = x + self.attention(x, mask)
         # As a channels-last image one pixel wide, the input needs no copy and gets the CPU's fast depthwise code.
         y = self.convolution((x * mask).unsqueeze(2).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(2)
-        y = functional.relu(self.up(self.norm(spans.normalised(y) if spans else y)))
+        return x + self.feed_forward(spans.normalised(y) if spans else y)
+
+    def feed_forward(self, y: Tensor) -> Tensor:
+        y = functional.relu(self.up(self.norm(y)))
         if self.training and self.dropout:
             # One draw for each utterance and channel: a draw for each value would take longer than the layer.
             y = y * functional.dropout(torch.ones_like(y[:, :1]), self.dropout)
-        return x + self.down(y)
+        return self.down(y)
 
 
 class ConvolutionalEncoder(Encoder):
@@ -117,7 +120,7 @@ class ConvolutionalEncoder(Encoder):
             mean = masked_mean(features, mask)
             features = features - (mean if offsets is None else mean + offsets)
         lengths = self.output_lengths(lengths)
-        x, mask = self.front(features * (mask * _INPUT_SCALE), lengths)
+        x, mask = self.front(features * (mask * INPUT_SCALE), lengths)
         if self.adapts and self.by_speech:
             spans = Spans.weighted(spans.members[:, ::step], weights[:, ::step])
         elif self.adapts:

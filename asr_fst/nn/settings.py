@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from asr_fst.errors import InputError
-from asr_fst.settings import check_limits, choice, number
+from asr_fst.settings import check_limits, choice, number, setting
+
+_AHEAD = 23  # feature frames; with half a window more, that is 237.5 ms
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,17 @@ class NetworkSettings:
     upsampling: int = number(1, 0, 8, "On an encoder: outputs for each frame of the blocks; 0 suits the topology.")
     rank: int = number(0, 0, 1024, "On an encoder: the rank of adapters in its top layers; 0 trains all their weights.")
     top_rate: float = number(0.0, 0, 100, "On an encoder: the learning rate of its top layers, times --learning-rate.")
+    streaming: bool = setting(False, "Whether it hears at most 240 ms ahead, for live audio and the C runtime.")
 
     def __post_init__(self) -> None:
         check_limits(self)
         if self.kernel % 2 == 0 or self.width % max(self.heads, 1):
             raise InputError("--kernel must be odd, and --width a multiple of --heads")
+
+    @property
+    def delay(self) -> int:
+        """The output frames that a streaming network waits for."""
+        return _AHEAD // self.subsampling
 
     def output_frames(self, frames: Any) -> Any:
         return (frames + self.subsampling - 1) // self.subsampling * self.upsampling
@@ -35,4 +43,4 @@ class NetworkSettings:
 
 # The network settings that earlier versions of the model dir lack, with the values that their networks have.
 LACKED_AT_FIRST: dict[str, Any] = {"front_layers": 2, "adapt": "none", "mean_of": "all"}
-LACKED_AT_FIRST |= {"upsampling": 1, "rank": 0, "top_rate": 0.0}
+LACKED_AT_FIRST |= {"upsampling": 1, "rank": 0, "top_rate": 0.0, "streaming": False}

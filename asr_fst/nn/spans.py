@@ -27,14 +27,23 @@ def _ramp(levels: Tensor, low_db: float, high_db: float) -> Tensor:
     return ((levels / _DECIBEL - low_db) / (high_db - low_db)).clamp(0, 1)
 
 
+def voice_bins(bins: int) -> slice:
+    """Where voices are loudest."""
+    return slice(bins // 16, 5 * bins // 8)
+
+
+def voice_levels(features: Tensor) -> Tensor:
+    return features[:, :, voice_bins(features.shape[2])].mean(2)
+
+
 def speech_weights(features: Tensor, mask: Tensor) -> Tensor:
     """Batch x frames x 1, from nearly 0 to 1, whatever the gain.
 
     Speech rises above the quietest frame within 0.4 s, which no steady sound does, and is not far below the loudest
     within 1.5 s, as a breath or a change of noise is. Where there is none, all frames count alike.
     """
-    bins, inside = features.shape[2], mask[:, :, 0]
-    levels = features[:, :, bins // 16 : 5 * bins // 8].mean(2) * inside  # where voices are loudest
+    inside = mask[:, :, 0]
+    levels = voice_levels(features) * inside
     sums, counts = (functional.avg_pool1d(x[:, None], 7, 1, 3)[:, 0] for x in (levels, inside.float()))
     levels = sums / counts.clamp(min=0.1)  # Smoothed so, steady noise wavers by less than 3 dB.
     rises = _ramp(levels + _nearby_highest(-levels, inside, 40), 3, 6)

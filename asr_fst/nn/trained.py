@@ -25,6 +25,7 @@ from asr_fst.nn.adapted import AdaptedEncoder
 from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.model_dir import WEIGHTS_FILE, ModelInfo
 from asr_fst.nn.network import ColumnHead, Encoder, Network
+from asr_fst.nn.streaming import Steps, StreamingEncoder
 
 
 def save_tensors(values: dict[str, Any], path: Path) -> None:
@@ -57,7 +58,7 @@ class TrainedModel:
             top = load_base(Source.find(frontend.encoder)).stack.above(frontend.frozen)
             encoder: Encoder = AdaptedEncoder(top, frontend.num_bins, settings)
         else:
-            encoder = ConvolutionalEncoder(frontend.num_bins, settings)
+            encoder = (StreamingEncoder if settings.streaming else ConvolutionalEncoder)(frontend.num_bins, settings)
         head = ColumnHead(settings.width if settings.layers else frontend.num_bins, info.hmms.num_columns)
         return cls(info, Network(encoder, head).to(device).eval())
 
@@ -109,6 +110,12 @@ class TrainedModel:
             return self._run_in_windows(utterance.frames)
         by_speaker = self.info.normalise == "speaker"
         return self._run(utterance.frames, features.speaker_offset(utterance) if by_speaker else None)
+
+    @torch.inference_mode()
+    def steps(self, features: np.ndarray, state: torch.Tensor | None) -> tuple[np.ndarray, torch.Tensor]:
+        """For a streaming network: from steps x subsampling x bins to steps x columns, and the next state."""
+        log_probs, state = Steps(self.network)(torch.from_numpy(features).to(self.device)[None], state)
+        return log_probs[0].cpu().numpy(), state
 
     @torch.inference_mode()
     def _run(self, frames: np.ndarray, offset: np.ndarray | None) -> np.ndarray:

@@ -19,7 +19,10 @@ from asr_fst.settings import option_name
 _OF_SLURM = ("partition", "memory", "time", "sbatch_options", "train_partition", "train_memory", "train_time")
 _TRAINING_JOB = ("train_cpus", "train_gpus", "train_processes", "train_nodes")
 # Options that more than one step must agree on, or that the recipe decides.
-_RESERVED = {"train_options": ("--topology", "--context", "--dev", "--check", "--init"), "decode_options": ("--shard",)}
+_RESERVED = {
+    "train_options": ("--topology", "--context", "--dev", "--check", "--init", "--streaming"),
+    "decode_options": ("--shard",),
+}
 
 
 def _numbers(settings: RecipeSettings, name: str) -> list[float]:
@@ -52,6 +55,8 @@ def _conflicts(run: Run) -> Iterator[str]:
         yield "--init is the model that this run would write; copy it first, or name another --work-dir"
     if (s.encoder or s.ctc_model) and not s.pretrained and (s.noise_dir or s.rir_dir):
         yield "--noise-dir and --rir-dir change filterbanks, which a pretrained encoder is not trained on"
+    if s.streaming and (s.encoder or s.ctc_model) and not s.pretrained:
+        yield "--streaming needs our own network, since a pretrained encoder hears the whole utterance"
     if s.context != "mono" and s.layout == "factored":
         yield "--layout factored holds no context tree; use --layout static with --context"
     if s.context != "mono" and "--hotwords" in shlex.split(s.decode_options):

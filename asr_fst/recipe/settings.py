@@ -74,6 +74,7 @@ class RecipeSettings:
         None, "spell out words that the lexicon lacks; by default with a CTC model's head"
     )
     context: str = choice("mono", "biphone", "triphone", text="mono, biphone or triphone")
+    streaming: bool | None = setting(None, "whether the network works on live audio, and in C; by default false")
     epochs: int | None = number(None, 1, 100_000, "passes over the training set; by default 40, or fewer if pretrained")
     seed: int = number(0, 0, _MANY, "of the weights, the batches and the augmentation")
     noise_dir: str = _file("a folder of your own noise, without speech, to add in training")
@@ -146,6 +147,7 @@ class RecipeSettings:
             self,
             speeds=self.speeds if self.speeds != "auto" else "1" if self._on_encoder else SPEEDS,
             topology=self.topology or first.get("topology", "ctc" if pretrained else "hmm2"),
+            streaming=first.get("network", {}).get("streaming") or None if self.streaming is None else self.streaming,
             open_vocabulary=pretrained if self.open_vocabulary is None else self.open_vocabulary,
             lm_weight=usual_weight if self.lm_weight is None else self.lm_weight,
             lm_weights=self.lm_weights or grid,
@@ -163,6 +165,7 @@ OF_TRAINING = (
     "unit",
     "vocab_size",
     "context",
+    "streaming",
     "epochs",
     "seed",
     "noise_dir",

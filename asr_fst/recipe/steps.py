@@ -37,6 +37,7 @@ _STEPS = {
     "decode": _Step(merge=_MERGE_DECODES),
     "rescore": _Step(merge=_MERGE_DECODES),
     "export-onnx": _Step(heavy=False),
+    "export-c": _Step(heavy=False),
     "report": _Step("work", heavy=False),
 }
 _NOT_READ = ("downloads", "title", "note")
@@ -95,8 +96,8 @@ def _refined(job: Job, command: str, settings: RecipeSettings) -> Job:
     if command in ("check-data", "train", "align", "fit-transcripts"):  # Features lead to their data dir's text.
         texts = (Place.DATA.at(work, path.name) / "text" for path in inputs if path == Place.FBANK.at(work, path.name))
         return replace(job, inputs=inputs + [text for text in texts if text.exists()])
-    if command == "export-onnx":
-        return replace(job, outputs=[job.outputs[0] / "model.onnx"])
+    if network := {"export-onnx": "model.onnx", "export-c": "network.bin"}.get(command):
+        return replace(job, outputs=[job.outputs[0] / network])
     if command == "report":
         inputs = [Place.DECODED.at(work, "dev"), *(path for place in _REPORTED for path in place.found(work))]
         inputs += [

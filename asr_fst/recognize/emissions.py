@@ -9,12 +9,13 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features, Utterance
-from asr_fst.features.segments import Splitter, fbank_power, in_pieces
+from asr_fst.features.segments import LONGEST, Splitter, fbank_power, in_pieces
 from asr_fst.io.audio import to_mono
 from asr_fst.jobs.outputs import check_file
 from asr_fst.jobs.progress import progress
 from asr_fst.jobs.shards import select_shard
 from asr_fst.recognize.acoustic import AcousticModel, is_export, load_acoustic_model
+from asr_fst.recognize.live import streams
 from asr_fst.search.emissions import EMISSIONS, write_emissions
 
 
@@ -23,7 +24,8 @@ def _from_audio(model: AcousticModel, data_dir: Path, shard: str | None) -> Iter
 
     for segment, samples, rate in read_utterances(data_dir, shard):
         mono = to_mono(samples, rate, model.sample_rate)
-        yield segment.id, in_pieces(mono, Splitter(model.sample_rate), model.emissions, model.frame_shift)
+        splitter = Splitter(model.sample_rate, np.inf if streams(model) else LONGEST)
+        yield segment.id, in_pieces(mono, splitter, model.emissions, model.frame_shift)
 
 
 def _write_from_features(model_dir: str, feats: Path, out: Path, shard: str | None, precision: str) -> None:
@@ -37,7 +39,7 @@ def _write_from_features(model_dir: str, feats: Path, out: Path, shard: str | No
         def run(frames: np.ndarray) -> np.ndarray:
             return model.utterance_emissions(features, replace(utterance, frames=frames))
 
-        if not isinstance(features.frontend, Fbank):
+        if streams(model) or not isinstance(features.frontend, Fbank):
             return run(utterance.frames)
         splitter = Splitter(1 / features.frontend.frame_shift, power=fbank_power)
         return in_pieces(utterance.frames, splitter, run, model.frame_shift)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asr_fst.io.ctm import ctm_line
 from asr_fst.lattice.hypothesis import Transcript, Word
 
+NO_MATCH = "[no match]"
 _CUE_CHARACTERS, _CUE_SECONDS, _CUE_GAP = 42, 6.0, 0.7
 
 
@@ -27,13 +28,13 @@ Pieces = Iterable[Transcript]
 def as_text(source: Source, pieces: Pieces) -> Iterator[str]:
     """One line of a Kaldi text file."""
     yield source.name
-    yield from (" " + piece.text for piece in pieces)
+    yield from (" " + piece.text for piece in pieces if piece)
     yield "\n"
 
 
 def as_lines(source: Source, pieces: Pieces) -> Iterator[str]:
     """A line for each piece, and no name."""
-    return (piece.text + "\n" for piece in pieces)
+    return ((piece.text or NO_MATCH) + "\n" for piece in pieces)
 
 
 def as_ctm(source: Source, pieces: Pieces) -> Iterator[str]:
@@ -45,11 +46,15 @@ def as_ctm(source: Source, pieces: Pieces) -> Iterator[str]:
 def as_json(source: Source, pieces: Pieces) -> Iterator[str]:
     """One object on one line. Its text comes last, so only that is held in memory."""
     yield f'{{"id": {json.dumps(source.name, ensure_ascii=False)}, "words": ['
-    texts: list[str] = []
+    texts, rejected = list[str](), False
     for piece in pieces:
+        rejected |= piece.no_match
+        if not piece:
+            continue
         yield ", " * bool(texts) + json.dumps([word._asdict() for word in piece.words], ensure_ascii=False)[1:-1]
         texts.append(piece.text)
-    yield f'], "text": {json.dumps(" ".join(texts), ensure_ascii=False)}}}\n'
+    mark = '"no_match": true, ' * (rejected and not texts)
+    yield f'], {mark}"text": {json.dumps(" ".join(texts), ensure_ascii=False)}}}\n'
 
 
 def as_json_lines(source: Source, pieces: Pieces) -> Iterator[str]:
@@ -58,7 +63,7 @@ def as_json_lines(source: Source, pieces: Pieces) -> Iterator[str]:
 
 
 def as_srt(source: Source, pieces: Pieces) -> Iterator[str]:
-    for number, cue in enumerate((cue for piece in pieces for cue in _cues(piece.words)), 1):
+    for number, cue in enumerate((cue for piece in pieces if piece for cue in _cues(piece.words)), 1):
         yield f"{number}\n{_clock(cue[0].start)} --> {_clock(cue[-1].end)}\n{Transcript(cue)}\n\n"
 
 
@@ -78,6 +83,6 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02},{milliseconds % 1000:03}"
 
 
-# Each takes a source and its pieces, none of them empty.
+# Each takes a source and its pieces, each of which has words or is no match.
 FILE_FORMATS = {"text": as_text, "ctm": as_ctm, "json": as_json, "srt": as_srt}
 LIVE_FORMATS = FILE_FORMATS | {"text": as_lines, "json": as_json_lines}

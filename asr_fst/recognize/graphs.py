@@ -1,15 +1,13 @@
 """Finds the graph that goes with a model, and the settings to search it with."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from asr_fst.errors import InputError
 from asr_fst.graph.graph import GRAPH_FILE, Graph
 from asr_fst.hmm.units import Units
 from asr_fst.recognize.acoustic import AcousticModel
 from asr_fst.recognize.options import StrPath
-from asr_fst.search.load import WEIGHTS_JSON, load_graph, load_settings, with_model
+from asr_fst.search.load import WEIGHTS_JSON, load_graph, with_model
 from asr_fst.search.settings import SearchSettings
 
 PRETRAINED = SearchSettings(lm_weight=0.5)
@@ -41,10 +39,7 @@ def open_graph(given: Graph | StrPath, model: AcousticModel) -> Graph:
     return graph
 
 
-def tuned_settings(
-    graph: Graph | StrPath | None, model: Path | None, given: Mapping[str, Any]
-) -> SearchSettings | None:
-    """The settings `given`, and for the rest those that came with an exported graph or model, if any did."""
+def tuned_folder(graph: Graph | StrPath | None, model: Path | None) -> Path | None:
+    """The export folder whose settings were tuned for this graph or model, if there is one."""
     export = Path(graph).parent if graph and not isinstance(graph, Graph) and Path(graph).name == "graph.wfst" else None
-    found = [folder for folder in (export, model) if folder and (folder / WEIGHTS_JSON).exists()]
-    return load_settings(found[0], given) if found else None
+    return next((folder for folder in (export, model) if folder and (folder / WEIGHTS_JSON).exists()), None)

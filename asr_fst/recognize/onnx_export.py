@@ -20,8 +20,18 @@ from asr_fst.jobs.atomic import scratch_for
 from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.jobs.quiet import quietly
 from asr_fst.nn.model_dir import WEIGHTS_FILE
+from asr_fst.nn.streaming import Steps
 from asr_fst.nn.trained import TrainedModel
-from asr_fst.recognize.onnx import INPUTS, ONNX_FILE, OUTPUTS, SAMPLES, open_session, require_packages
+from asr_fst.recognize.onnx import (
+    INPUTS,
+    ONNX_FILE,
+    OUTPUTS,
+    SAMPLES,
+    STEP_INPUTS,
+    STEP_OUTPUTS,
+    open_session,
+    require_packages,
+)
 
 _OPSET, _IR_VERSION = 18, 8  # the oldest that torch writes, so that old runtimes and sherpa-onnx read the file
 _MOST_BYTES = 2_000_000_000  # of weights in one file
@@ -78,6 +88,12 @@ def _signature(model: TrainedModel) -> _Signature:
         whole = nn.Sequential(frontend.network(), network.encoder, network.head).eval()
         replace_attention(whole, "eager")  # The exporter fails on the fused kind with relative positions.
         return _Signature(whole, (SAMPLES,), OUTPUTS[:1], ((1,),), (noise(1, 32_000) / 10,), (noise(1, 20_500) / 10,))
+    if model.info.network.streaming:
+        steps, shape = Steps(network).eval(), (model.info.network.subsampling, frontend.num_bins)
+        with torch.no_grad():
+            state = steps(noise(1, 40, *shape) + 4 * noise(1, 40, 1, 1), None)[1]
+        inputs = [(3 * noise(1, count, *shape), state) for count in (50, 1)]
+        return _Signature(steps, STEP_INPUTS, STEP_OUTPUTS, ((1,), ()), *inputs)
     traced, checked = (
         (3 * noise(len(x), x[0], frontend.num_bins), torch.tensor(x)) for x in ([200, 150], [317, 64, 5])
     )

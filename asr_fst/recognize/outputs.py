@@ -1,6 +1,8 @@
 """Transcribes a batch of recordings to standard output, a file or a folder. A bad one does not stop the rest."""
 
 import itertools
+import logging
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +25,29 @@ def recording_names(paths: Sequence[Path]) -> dict[str, Path]:
         if len(names) == len(stems):
             return names
     raise InputError("two recordings differ only in their suffix, and would get the same name")
+
+
+class PartialLine:
+    """Shows partial results on standard error: on one line of a terminal, or else a line for each change."""
+
+    _shown = ""
+
+    def __call__(self, text: str) -> None:
+        if text != self._shown and sys.stderr.isatty():
+            room = shutil.get_terminal_size().columns // (1 if text.isascii() else 2) - 1
+            print(f"\r\033[K{text[-room:]}", end="", file=sys.stderr, flush=True)
+        elif text and text != self._shown:
+            print(f"... {text}", file=sys.stderr, flush=True)
+        self._shown = text
+
+
+def _with_warnings(pieces: Pieces, path: Path) -> Pieces:
+    rejected = 0
+    for piece in pieces:
+        rejected += piece.no_match
+        yield piece
+    if rejected:
+        logging.getLogger(__name__).warning("%s: no match for %d utterance(s)", path, rejected)
 
 
 class Batch:
@@ -81,7 +106,7 @@ class Batch:
         """A file's transcript comes whole or not at all, and that of live audio as it is spoken."""
         for source, path in self.sources.items():
             with self._surviving(path):
-                pieces = recognize(path, source.channel)
+                pieces = _with_warnings(recognize(path, source.channel), path)
                 if path == STDIN and not self._out:
                     yield from ((source, text) for text in LIVE_FORMATS[self.form](source, pieces))
                 else:

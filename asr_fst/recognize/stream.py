@@ -1,33 +1,29 @@
 """`Stream`: recognition of audio as it comes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.features.segments import Piece, Splitter
 from asr_fst.lattice.hypothesis import Transcript
+from asr_fst.recognize.hearing import Hearing, worth_telling
 from asr_fst.recognize.samples import Converter, as_samples
 
 
 class Stream:
     """Live audio, from `Recognizer.stream`. Final results do not depend on the sizes of the pieces that go in."""
 
-    def __init__(
-        self, channels: int, converter: Converter, splitter: Splitter, recognize: Callable[[Piece], Transcript]
-    ) -> None:
-        self._channels, self._converter, self._splitter, self._recognize = channels, converter, splitter, recognize
+    def __init__(self, channels: int, converter: Converter, hearing: Hearing) -> None:
+        self._channels, self._converter, self._hearing = channels, converter, hearing
         self._channels_first = self._finished = False
 
     def accept(self, samples: Any) -> list[Transcript]:
-        """Takes more samples, and gives the final result of each utterance that ends in them and has words."""
+        """Takes more samples, and gives each utterance that ends in them, and has words or is no match."""
         return self._push(self._by_channel(as_samples(samples)))
 
     def partial(self) -> Transcript:
-        """The words of the utterance that has not ended yet, which may change. Each call runs the network on it."""
-        pieces = [] if self._finished else self._splitter.open_piece()
-        return self._recognize(pieces[0]) if pieces else Transcript([])
+        """The words of the utterance that has not ended yet, which may change."""
+        return Transcript([]) if self._finished else self._hearing.partial()
 
     def finish(self) -> list[Transcript]:
         """Ends the audio, and gives the last final results."""
@@ -37,9 +33,8 @@ class Stream:
         if self._finished:
             raise InputError("this stream has finished; `Recognizer.stream` starts another")
         self._finished = block is None
-        pieces = [piece for ready in self._converter.push(block) for piece in self._splitter.push(ready)]
-        pieces += self._splitter.finish() if self._finished else []
-        return list(filter(None, map(self._recognize, pieces)))
+        ended = [heard for ready in self._converter.push(block) for heard in self._hearing.push(ready)]
+        return worth_telling(ended + self._hearing.finish() if self._finished else ended)
 
     def _by_channel(self, samples: np.ndarray) -> np.ndarray:
         """Samples x channels. A square piece lies as the one before it did."""

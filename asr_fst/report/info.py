@@ -13,11 +13,14 @@ from asr_fst.hmm.units import HMMS_FILE, MODEL_FILE
 from asr_fst.lang.lang import Lang
 from asr_fst.lattice.decode_dir import INFO, read_info
 from asr_fst.lm.model import lm_kind
+from asr_fst.recognize.device import CODE_BYTES, NETWORK_FILE, NetworkFile
 from asr_fst.report.facts import Facts, fst_facts, graph_facts, hmm_facts, size_text
 from asr_fst.search.emissions import Emissions
+from asr_fst.search.load import WEIGHTS_JSON, load_settings
 from asr_fst.search.settings import SearchSettings
 from asr_fst.textio import read_bytes, read_lines, read_transcripts
 
+_FEW_STATES = 200  # enough for a small vocabulary
 _KINDS = "a blob, a graph, a lang dir, a model, an LM, emissions, a data dir or a decode dir"
 
 
@@ -48,9 +51,11 @@ def _folder(path: Path) -> Facts:
 def _file(path: Path) -> Facts:
     if path.suffix in (".npz", ".npy", ".ark", ".scp"):
         return _emissions(path)
-    if path.name in (GRAPH_FILE, SOURCES_FILE, MODEL_FILE, HMMS_FILE, INFO, "weights.pt", "model.onnx"):
+    if path.name in (GRAPH_FILE, SOURCES_FILE, MODEL_FILE, HMMS_FILE, INFO, "weights.pt", "model.onnx", NETWORK_FILE):
         return _folder(path.parent)
     kind = "k2" if is_k2_file(path) else lm_kind(path)
+    if kind == "jsgf":
+        return {"kind": "JSGF grammar"}
     if kind == "phrases":
         if b"\0" in read_bytes(path):
             raise InputError(f"this is not {_KINDS}", path)
@@ -106,7 +111,21 @@ def _model(path: Path) -> Facts:
     facts |= hmm_facts(info.hmms) | {"context tree": info.tree is not None, "frame shift": info.frame_shift}
     facts |= {file.name: size_text(file.stat().st_size) for file in files if file.exists()}
     facts |= {"features": asdict(info.frontend) | {"normalise": info.normalise}, "network": asdict(info.network)}
+    facts |= {"on a device": _device(path)} if (path / NETWORK_FILE).exists() else {}
     return facts | {file.name: describe(file) for file in sorted(path.glob("*.wfst"))}
+
+
+def _device(path: Path) -> Facts:
+    network, graph = NetworkFile.read(path / NETWORK_FILE), sum(f.stat().st_size for f in path.glob("graph.wfst"))
+    states = (load_settings(path, {}) if (path / WEIGHTS_JSON).exists() else SearchSettings()).max_active
+    flash = {"network": network.size, "graph": graph, "code, about": CODE_BYTES}
+    ram = {"features and network": network.memory}
+    ram |= {f"with a search of {count:,} active states": network.arena(count) for count in (_FEW_STATES, states)}
+    return {
+        "flash": {name: size_text(size) for name, size in (flash | {"in all": sum(flash.values())}).items()},
+        "RAM": {name: size_text(size) for name, size in ram.items()},
+        "operations": f"{network.products / 1e6:.3g} million multiply-adds for each second of audio",
+    }
 
 
 def _arpa(path: Path) -> Facts:

@@ -18,6 +18,7 @@ from asr_fst.fst.buffers import GOLDEN, mix
 from asr_fst.graph.views import emit, expand, final_cost, prefetch_arcs, prefetch_state
 from asr_fst.hmm.labels import BEGINS, ENDS
 from asr_fst.jit import f32, hot_kernel, i64, implements, inline, u32, u64
+from asr_fst.search.endpoint import at_endpoint
 
 TOKEN = np.dtype(
     [
@@ -71,6 +72,10 @@ STATUS = np.dtype(
         ("least_output", "<f4"),  # the lowest cost of an output label, or 0
         ("adaptive_beam", "<f4"),  # narrower than `beam` after a frame that had too many tokens
         ("look_ahead", "<f4"),  # the least that this frame costs on an arc into a unit
+        ("to_final", "<f4"),  # with `restart`: the least cost at which a token can end its sentence
+        ("pause", "<i8"),  # the frames without a word that end an utterance, or 0 for never
+        ("longest", "<i8"),  # the frames after which a far shorter pause does
+        ("last_sound", "<i8"),  # one past the latest frame that fitted badly
         ("min_active", "<i8"),
         ("max_active", "<i8"),
         ("first", "<i8"),  # the current tokens are tokens[first:first + count]
@@ -85,7 +90,7 @@ STATUS = np.dtype(
     align=True,
 )
 
-DONE, FULL, COLLECT, NOT_A_NUMBER = range(4)
+DONE, FULL, COLLECT, NOT_A_NUMBER, ENDPOINT = range(5)
 _MAX_ROUNDS = 256  # of epsilon arcs in a row
 _BATCH = 64  # tokens between updates of the running cutoff
 _FAR = f32(1e30)  # the highest cutoff, which an infinite cost still misses
@@ -99,6 +104,7 @@ class Workspace(NamedTuple):
     outputs: np.ndarray
     entry_costs: np.ndarray  # for each column, its cheapest transition that may follow an epsilon
     frame_costs: np.ndarray  # what this frame will cost a path, by column; after an epsilon, at least the look-ahead
+    misfits: np.ndarray  # for each frame, what it added to the best cost beyond its own best column; empty if unwanted
     nodes: np.ndarray
     tokens: np.ndarray  # two halves, for this frame and the next
     candidates: np.ndarray  # as long as one half
@@ -268,8 +274,10 @@ def _restart(view: Any, w: Workspace, start: int, stop: int, cutoff: float, coun
     for index in range(start, stop):
         token = w.tokens[u64(index)]
         sink = _CandidateSink(w.candidates, w.transitions, w.frame_costs, index, token.cost, status.lm_weight, cutoff)
+        final = final_cost(view, token.state)
+        status.to_final = min(status.to_final, token.cost + status.lm_weight * final)
         if token.state != 0:
-            count = emit(sink, count, 0, 0, 0, final_cost(view, token.state) + status.restart)
+            count = emit(sink, count, 0, 0, 0, final + status.restart)
     return count
 
 
@@ -285,7 +293,7 @@ def _expand_tokens(view: Any, w: Workspace, beam: float) -> tuple[int, int, floa
     w.tokens[spare] = w.tokens[status.best]
     w.tokens[status.best] = w.tokens[status.first]
     w.tokens[status.first] = w.tokens[spare]
-    status.best = status.first
+    status.best, status.to_final = status.first, np.inf
     start, stop, end = status.first, status.first + 1, status.first + status.count
     count, epsilons, rounds, best, per_lm = 0, 0, 0, f32(np.inf), f32(1) / lm_weight
     for index in range(start, end):
@@ -352,6 +360,14 @@ def _load_frame(w: Workspace, log_probs: np.ndarray, frame: int) -> bool:
     return valid
 
 
+@inline
+def _least_frame_cost(w: Workspace) -> float:
+    least = f32(np.inf)
+    for column in range(len(w.entry_costs)):
+        least = min(least, w.frame_costs[u64(column)])
+    return least
+
+
 def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> int:
     """Reads frames, and with `closing` then gathers all paths in one last node.
 
@@ -385,5 +401,12 @@ def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> in
             status.nodes, status.complete = nodes, False
         if last:
             _add_node(w, w.tokens[status.best], status.offset)
+        misfit = f32(0)
+        if len(w.misfits):
+            if size:
+                misfit = best if last else best - _least_frame_cost(w)
+            w.misfits[status.frame] = misfit
         status.frame += not last
+        if status.pause and not last and at_endpoint(status, w.tokens[status.best], w.nodes, misfit):
+            return ENDPOINT
     return DONE

@@ -12,15 +12,25 @@ from asr_fst.hmm.labels import ENTERS, TRANSITION, weighted_tables
 from asr_fst.jit import kernel_over
 from asr_fst.lang.spelling import token_text
 from asr_fst.lattice.hypothesis import Hypothesis
-from asr_fst.search.frames import CANDIDATE, COLLECT, FULL, NODE, NOT_A_NUMBER, STATUS, TOKEN, Workspace, advance
-from asr_fst.search.settings import SearchSettings
+from asr_fst.search.frames import (
+    CANDIDATE,
+    COLLECT,
+    ENDPOINT,
+    FULL,
+    NODE,
+    NOT_A_NUMBER,
+    STATUS,
+    TOKEN,
+    Workspace,
+    advance,
+)
+from asr_fst.search.settings import RESTART_COST, SearchSettings
 from asr_fst.search.trace import Trace, last_shared_begin, prune_nodes, trace_words
 
 if TYPE_CHECKING:
     from asr_fst.lattice.lattice import Lattice
 
 MAX_FRAMES = 1 << 30
-_RESTART_COST = 0.5
 _FIRST_COLLECTION = 1 << 15  # nodes
 _NODE_BUDGET = (1 << 18, 100)  # live nodes, and more for each frame; past it, the lattice beam narrows
 
@@ -61,12 +71,13 @@ class Search:
             self._initial[name] = getattr(settings, name)
         self._initial["beam"] = self._initial["adaptive_beam"] = min(settings.beam, 1e20)
         self._initial["lattice_beam"] = min(settings.lattice_beam, 1e20) if settings.lattices else -1
-        self._initial["restart"] = _RESTART_COST if sentences else np.inf
+        self._initial["restart"] = RESTART_COST if sentences else np.inf
         self._initial["least_output"] = min(outputs["cost"].min(), 0)
         self._initial[["count", "nodes", "collect_at"]] = (1, 1, _FIRST_COLLECTION)
         self._initial[["marks_words", "complete"]] = (graph.marks_words, True)
         tables = (frozen(transitions), frozen(outputs), frozen(entry_costs), np.empty(self._columns + 1, np.float32))
-        self._work = Workspace(self._initial.copy(), *tables, nodes=np.empty(1 << 16, NODE), **_buffers(1 << 10))
+        misfits, nodes = np.empty(0, np.float32), np.empty(1 << 16, NODE)
+        self._work = Workspace(self._initial.copy(), *tables, misfits, nodes, **_buffers(1 << 10))
         self._status = self._work.status[0]
         self._no_frames = frozen(np.empty((0, self._columns), np.float32))
         self.begin()
@@ -81,12 +92,27 @@ class Search:
         self.settings, self._initial["lm_weight"] = replace(self.settings, lm_weight=lm_weight), lm_weight
         self.begin()
 
+    def listen(self, pause: int = 0, longest: int = 0) -> None:
+        """Starts an utterance, and keeps `misfits` from now on.
+
+        With `pause`, `step` reads no further once it is `at_endpoint`: after so many frames without a word, or after
+        fewer once the utterance has `longest` frames. That needs `sentences`.
+        """
+        self._initial[["pause", "longest"]] = (pause, longest or MAX_FRAMES // 2)
+        self._work = self._work._replace(misfits=np.empty(1, np.float32))
+        self.begin()
+
+    @property
+    def misfits(self) -> np.ndarray:
+        """What each frame has cost the best path beyond its own best column; after `end`, also what ending cost."""
+        return self._work.misfits[: self.frames + self._ended]
+
     def begin(self) -> None:
         """Starts an utterance."""
         self._work.status[:] = self._initial
         self._work.tokens[0] = _START_TOKEN
         self._work.nodes[0] = _START_NODE
-        self._ended = False
+        self._ended = self.at_endpoint = False
 
     def step(self, log_probs: np.ndarray) -> None:
         """Reads frames x columns of log-probabilities. Logits give the same words."""
@@ -151,9 +177,14 @@ class Search:
         return frozen(array, np.float32)
 
     def _run(self, log_probs: np.ndarray, closing: bool) -> None:
-        first, rest = self.frames, log_probs
+        first, rest, misfits = self.frames, log_probs, self._work.misfits
+        if 0 < len(misfits) <= first + len(log_probs):
+            self._work = self._work._replace(misfits=np.resize(misfits, 2 * (first + len(log_probs))))
         while stop := self._advance(self.graph.view, self._work, rest, closing):
             rest = log_probs[self.frames - first :]
+            if stop == ENDPOINT:
+                self.at_endpoint = True
+                break
             if stop == FULL:
                 self._grow()
             elif stop == COLLECT:

@@ -6,6 +6,13 @@ from asr_fst.errors import InputError
 from asr_fst.lattice.weights import check_weights
 
 BOOST = 4.0  # of each word of a hotword
+# The C runtime has these too.
+RESTART_COST = 0.5  # for the LM, of going on from a sentence's end to a new start
+SILENCE_COST = 2.0  # for the LM, of no words at all
+# Those of its recogniser come from these.
+PAUSE = 0.6  # seconds without a word that end an utterance
+MAX_MISFIT = 12.0  # beyond which speech does not match a grammar
+LEAK = 10.0  # the misfit that each second is allowed
 
 
 @dataclass(frozen=True)

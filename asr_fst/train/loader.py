@@ -12,6 +12,7 @@ from torch import Tensor
 from asr_fst.features.augment import add_noise, change_gain, mix, reverberate, spec_augment, warp_matrices
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.padding import pad_frames
+from asr_fst.features.sounds import encoded_noises
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.nn.network import frame_mask, masked_mean
@@ -19,12 +20,14 @@ from asr_fst.nn.spans import speech_weights
 from asr_fst.train.batches import plan_batches
 from asr_fst.train.examples import Examples
 from asr_fst.train.processes import Processes
-from asr_fst.train.scenes import Scene, Surroundings, plan_scenes
+from asr_fst.train.scenes import Scene, Surroundings, cut_from, plan_scenes
 from asr_fst.train.settings import TrainSettings
 
 _OWN_MEAN = 0.2  # with speaker normalisation, this share keeps its own mean, so that a lone file works too
 _OWN_SOUNDS = 0.4  # the share of scenes that get the user's noise, and the share that get one of the user's rooms
 _ENCODED_MASK = 0.24  # the longest, in seconds
+
+_Inputs = tuple[Tensor, ...]
 
 
 class Batch(NamedTuple):
@@ -81,24 +84,34 @@ class StoredLoader(ABC):
     def _load(self, scenes: list[Scene]) -> Batch:
         ids = [utterance.id for scene in scenes for utterance in scene.utterances]
         lengths = np.array([scene.length for scene in scenes])
-        inputs, clean, pauses = self._inputs(scenes, self._moved(lengths))
-        return Batch(ids, inputs, lengths, self.examples.expand(scenes, self.hmms), clean, pauses)
+        inputs, clean = self._inputs(scenes, self._moved(lengths), np.random.default_rng(torch.initial_seed()))
+        pauses = np.zeros((*inputs[0].shape[:2], 1), bool)
+        for row, scene in zip(pauses, scenes, strict=True):
+            for pause in scene.pause_slices():
+                row[pause] = True
+        return Batch(ids, inputs, lengths, self.examples.expand(scenes, self.hmms), clean, self._moved(pauses))
 
     @abstractmethod
-    def _inputs(self, scenes: list[Scene], lengths: Tensor) -> tuple[tuple[Tensor, ...], Tensor | None, Tensor | None]:
-        """A batch's `inputs`, `clean` and `pauses`."""
+    def _inputs(self, scenes: list[Scene], lengths: Tensor, rng: np.random.Generator) -> tuple[_Inputs, Tensor | None]:
+        """A batch's `inputs` and `clean`."""
 
 
 class EncodedLoader(StoredLoader):
-    """Of the output of frozen layers, which can be stretched, joined and masked, and changed in no other way."""
+    """Of the output of frozen layers, which can only be stretched, masked, and joined to other output."""
 
-    def _inputs(self, scenes: list[Scene], lengths: Tensor) -> tuple[tuple[Tensor, ...], None, None]:
-        frames = self._moved(pad_frames([np.concatenate(scene.stretched()) for scene in scenes]))
+    def _frames(self, scene: Scene, rng: np.random.Generator) -> np.ndarray:
+        if not any(scene.pauses):
+            return np.concatenate(scene.stretched())
+        noises = encoded_noises(self.examples.features.frontend)
+        return scene.filled(scene.stretched(), cut_from(noises, sum(scene.pauses), rng))
+
+    def _inputs(self, scenes: list[Scene], lengths: Tensor, rng: np.random.Generator) -> tuple[_Inputs, None]:
+        frames = self._moved(pad_frames([self._frames(scene, rng) for scene in scenes]))
         if self.training:
             mean = masked_mean(frames, frame_mask(lengths, frames.shape[1]))
             shares = self.settings.time_mask, self.settings.bin_mask
             frames = spec_augment(frames, mean, *shares, longest=_ENCODED_MASK / self.frame_shift)
-        return (frames, lengths), None, None
+        return (frames, lengths), None
 
 
 class FeatureLoader(StoredLoader):
@@ -115,20 +128,15 @@ class FeatureLoader(StoredLoader):
         super().__init__(examples, hmms, settings, processes, surroundings is not None)
         self.surroundings = surroundings or Surroundings(Fbank())
 
-    def _inputs(self, scenes: list[Scene], lengths: Tensor) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-        rng = np.random.default_rng(torch.initial_seed())
+    def _inputs(self, scenes: list[Scene], lengths: Tensor, rng: np.random.Generator) -> tuple[_Inputs, Tensor]:
         clean = self._moved(pad_frames([self.surroundings.frames(scene, rng) for scene in scenes]))
-        pauses = np.zeros((*clean.shape[:2], 1), bool)
-        for row, scene in zip(pauses, scenes, strict=True):
-            for pause in scene.pause_slices():
-                row[pause] = True
         inputs: tuple[Tensor, ...] = clean, lengths
         if self.settings.normalise == "speaker":
             offsets = np.stack([self.examples.features.speaker_offset(scene.utterances[0]) for scene in scenes])
             inputs += (self._moved(offsets)[:, None],)
         if self.training:
             inputs = self._augmented(self._with_own_sounds(clean, inputs[1], rng), *inputs[1:])
-        return inputs, clean, self._moved(pauses)
+        return inputs, clean
 
     def _with_own_sounds(self, features: Tensor, lengths: Tensor, rng: np.random.Generator) -> Tensor:
         own, (count, frames, _) = self.surroundings, features.shape

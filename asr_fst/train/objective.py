@@ -73,11 +73,11 @@ class GraphObjective:
         learns = self.settings.transitions == "learned" and (share or 0) > _TRANSITIONS_FROM
         self._batch_counts = counts = np.zeros_like(self._epoch_counts) if learns else None
         with torch.autocast(encoded.device.type, enabled=False):
-            if batch.clean is not None and batch.pauses is not None and share is not None:
+            if batch.pauses is not None and share is not None:
                 # Output frames that lie wholly in a pause.
                 paused = -functional.adaptive_max_pool1d(-batch.pauses[:, :, 0].float(), len(log_probs)).T[:, :, None]
                 guide = paused * self._in_pauses.to(encoded.device)
-                if self.anchor:
+                if self.anchor and batch.clean is not None:
                     guide = guide + self.anchor.guide(batch.clean, batch.inputs[1], batch.pauses)
             graphs = replace(batch.graphs, hmms=self.hmms)
             losses = graph_loss(log_probs, lengths, graphs, self._denominator, counts, guide, self._engine)

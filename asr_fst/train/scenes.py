@@ -11,7 +11,7 @@ from asr_fst.features.padding import stretched
 from asr_fst.features.sounds import made_up_noises
 
 _MOST_JOINED, _LONGEST_JOINED = 5, 20.0  # utterances, and seconds
-_MEAN_PAUSE, _LONGEST_PAUSE = 60, 300  # frames
+_MEAN_PAUSE, _LONGEST_PAUSE = 0.6, 3.0  # seconds
 _WORDLESS = 0.2  # scenes of noise alone for each scene of speech, times the chance of a pause
 
 
@@ -30,6 +30,11 @@ class Scene(NamedTuple):
 
     def stretched(self) -> list[np.ndarray]:
         return [stretched(u.frames, length) for u, length in zip(self.utterances, self.lengths, strict=True)]
+
+    def filled(self, parts: list[np.ndarray], filling: np.ndarray) -> np.ndarray:
+        """The utterances' frames, with those of `filling` in the pauses."""
+        pauses = np.split(filling, np.cumsum(self.pauses or [0] * (len(parts) + 1))[:-1])
+        return np.concatenate([*(piece for pair in zip(pauses, parts, strict=False) for piece in pair), pauses[-1]])
 
     def pause_slices(self) -> Iterator[slice]:
         start = 0
@@ -60,14 +65,14 @@ def plan_scenes(
     scenes: list[Scene], join: float, pauses: float, rng: np.random.Generator, frame_shift: float = 0.01
 ) -> list[Scene]:
     """An epoch's scenes, from one for each utterance. `join` and `pauses` are those of `TrainSettings`."""
-    longest = round(_LONGEST_JOINED / frame_shift)
+    longest, mean, most = (round(seconds / frame_shift) for seconds in (_LONGEST_JOINED, _MEAN_PAUSE, _LONGEST_PAUSE))
     scenes = _joined(scenes, join, longest, rng) if join else scenes
     if not pauses:
         return scenes
 
     def with_pauses(scene: Scene) -> Scene:
         count = len(scene.utterances) + 1
-        frames = rng.exponential(_MEAN_PAUSE, count).clip(max=_LONGEST_PAUSE) * (rng.random(count) < pauses)
+        frames = rng.exponential(mean, count).clip(max=most) * (rng.random(count) < pauses)
         return scene._replace(pauses=frames.astype(int).tolist())
 
     like = rng.choice(len(scenes), rng.binomial(len(scenes), _WORDLESS * pauses))
@@ -78,7 +83,7 @@ def _loudest(frames: np.ndarray) -> float:
     return float(np.log(np.exp(frames, dtype=np.float32).sum(1).max()))
 
 
-def _cut_from(clips: Sequence[np.ndarray], length: int, rng: np.random.Generator) -> np.ndarray:
+def cut_from(clips: Sequence[np.ndarray], length: int, rng: np.random.Generator) -> np.ndarray:
     """So many frames from a random place in a random clip, which starts again where it ends."""
     clip = clips[int(rng.integers(len(clips)))]
     return clip.take(rng.integers(len(clip)) + np.arange(length), 0, mode="wrap").astype(np.float32)
@@ -97,10 +102,7 @@ class Surroundings(NamedTuple):
             return parts[0]
         parts = [part + np.float32(rng.uniform(-4, 4) * DECIBEL) for part in parts]
         level = max(map(_loudest, parts), default=rng.uniform(0, 10))
-        filling = self._filling(sum(scene.pauses), level, rng)
-        pauses = np.split(filling, np.cumsum(scene.pauses or [0] * (len(parts) + 1))[:-1])
-        pieces = [piece for pair in zip(pauses, parts, strict=False) for piece in pair]
-        return np.concatenate([*pieces, pauses[-1]]).clip(FLOOR)
+        return scene.filled(parts, self._filling(sum(scene.pauses), level, rng)).clip(FLOOR)
 
     def _filling(self, length: int, level: float, rng: np.random.Generator) -> np.ndarray:
         """Digital silence, steady noise or bursts, below the `level` of the speech."""
@@ -109,9 +111,9 @@ class Surroundings(NamedTuple):
             return np.full((length, self.fbank.num_bins), FLOOR, np.float32)
         steady, bursts = made_up_noises(self.fbank)
         clips, below = (bursts, rng.uniform(0, 30)) if kind < 0.5 else (steady, rng.uniform(10, 60))
-        noise = _cut_from(self.noises if self.noises and rng.random() < 0.5 else clips, length, rng)
+        noise = cut_from(self.noises if self.noises and rng.random() < 0.5 else clips, length, rng)
         return np.where(noise > FLOOR, noise + (level - _loudest(noise) - below * DECIBEL), FLOOR).astype(np.float32)
 
     def background(self, length: int, rng: np.random.Generator) -> np.ndarray:
         """A stretch of the user's noise."""
-        return _cut_from(self.noises, length, rng)
+        return cut_from(self.noises, length, rng)

@@ -98,11 +98,13 @@ WITH_ITS_HEAD: dict[str, Any] = {
     "bin_mask": 0.1,
     "mmi_order": 0,
     "column_prior": 0.0,
+    "pauses": 0.0,
 }
 FROM_OUR_MODEL: dict[str, Any] = {"learning_rate": 0.002}
 
 # A speaker's mean is that of the stored utterances, with all their frames and no others.
 _WITH_SPEAKER_MEANS: dict[str, Any] = {"mean_of": "all", "join": 0.0, "pauses": 0.0}
+_STREAMING: dict[str, Any] = {"heads": 0, "mean_of": "speech", "normalise": "utterance"}
 
 
 def make_settings(
@@ -111,6 +113,8 @@ def make_settings(
     """The `usual` values, then a named configuration, then `changes`. `fixed` has values by what fixes them."""
     if changes.get("normalise") == "speaker":
         fixed = {**fixed, "--normalise speaker": _WITH_SPEAKER_MEANS}
+    if changes.get("streaming") or any(needed.get("streaming") for needed in fixed.values()):
+        fixed = {"--streaming true": _STREAMING, **fixed}
     values = {**usual, **CONFIGS[config], **changes}
     for cause, needed in fixed.items():
         if odd := [name for name, value in needed.items() if changes.get(name, value) != value]:

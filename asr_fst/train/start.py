@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from asr_fst.nn.trained import TrainedModel
 
 _TOP_LAYERS = 4  # that train under a CTC model's own head, unless the user says otherwise
-_OF_FILTERBANKS: dict[str, Any] = dict.fromkeys(("warp", "noise", "pauses", "gain", "anchor"), 0.0)
+_OF_FILTERBANKS: dict[str, Any] = dict.fromkeys(("warp", "noise", "gain", "anchor"), 0.0)
 _OF_FILTERBANKS |= {
-    name: getattr(NetworkSettings, name) for name in ("front_channels", "front_layers", "adapt", "mean_of")
+    name: getattr(NetworkSettings, name) for name in ("front_channels", "front_layers", "adapt", "mean_of", "streaming")
 }
 _OF_FILTERBANKS |= {"normalise": "utterance"}
 MANY_TOKENS = 200  # More are word pieces or syllables, which last longer, and for which MMI takes too long.

@@ -40,6 +40,7 @@ big_lm_prune=         # its count thresholds, such as 0,0,1,1
 topology=             # ctc, an HMM's name (see compile-hlg --help), or a file; by default hmm2, or the model's
 open_vocabulary=      # spell out words that the lexicon lacks; by default with a CTC model's head
 context=mono          # mono, biphone or triphone
+streaming=            # whether the network works on live audio, and in C; by default false
 epochs=               # passes over the training set; by default 40, or fewer if pretrained
 seed=0                # of the weights, the batches and the augmentation
 noise_dir=            # a folder of your own noise, without speech, to add in training

@@ -44,9 +44,12 @@ static uint64_t little_endian(const uint8_t *bytes, unsigned count) {
     return value;
 }
 
+/* A blob ends in eight spare bytes, and compilers make one load of these where the CPU has one. */
 static uint64_t bits_at(const uint8_t *data, uint64_t bit, unsigned width) {
-    unsigned skip = (unsigned)(bit & 7);
-    return little_endian(data + (size_t)(bit >> 3), (skip + width + 7) >> 3) >> skip & mask(width);
+    const uint8_t *b = data + (size_t)(bit >> 3);
+    uint64_t value = (uint64_t)b[0] | (uint64_t)b[1] << 8 | (uint64_t)b[2] << 16 | (uint64_t)b[3] << 24 |
+                     (uint64_t)b[4] << 32 | (uint64_t)b[5] << 40 | (uint64_t)b[6] << 48 | (uint64_t)b[7] << 56;
+    return value >> (bit & 7) & mask(width);
 }
 
 static uint32_t crc32(const uint8_t *bytes, size_t count) {
@@ -91,26 +94,45 @@ static int read_numbers(asr_fst_blob *blob) {
            (uint64_t)n[PLACE_BITS] + n[ARC_BITS] + n[DEPTH_BITS] + 2 <= 63;
 }
 
-asr_fst_status asr_fst_open(asr_fst_blob *blob, const void *data, size_t size) {
+static int is_grammar(const asr_fst_blob *blob) {
+    static const char mark[] = "{\"grammar\": true";
+    const Section *notes = &blob->sections[NOTES];
+    return notes->width == 8 && notes->size >= sizeof mark &&
+           !memcmp(blob->data + (size_t)(notes->start >> 3), mark, sizeof mark - 1);
+}
+
+asr_fst_status asr_fst_check_file(const void *data, size_t *size, const char *magic, uint32_t version, size_t least) {
     const uint8_t *bytes = data;
-    memset(blob, 0, sizeof *blob);
-    if (size < 8 || memcmp(bytes, "ASRWFST\n", 8)) return ASR_FST_NOT_A_BLOB;
-    if (size < DIRECTORY_END) return ASR_FST_CUT_SHORT;
-    if (little_endian(bytes + 8, 4) != VERSION) return ASR_FST_OTHER_VERSION;
+    if (*size < 8 || memcmp(bytes, magic, 8)) return ASR_FST_NOT_A_BLOB;
+    if (*size < least) return ASR_FST_CUT_SHORT;
+    if (little_endian(bytes + 8, 4) != version) return ASR_FST_OTHER_VERSION;
     uint64_t own_size = little_endian(bytes + 16, 8); /* a flash partition may be larger */
-    if (own_size > size) return ASR_FST_CUT_SHORT;
-    if (own_size < DIRECTORY_END || crc32(bytes + 16, (size_t)own_size - 16) != little_endian(bytes + 12, 4))
+    if (own_size > *size) return ASR_FST_CUT_SHORT;
+    *size = (size_t)own_size;
+    return *size >= least && crc32(bytes + 16, *size - 16) == little_endian(bytes + 12, 4) ? ASR_FST_OK : ASR_FST_DAMAGED;
+}
+
+asr_fst_status asr_fst_open(asr_fst_blob *blob, const void *data, size_t size) {
+    asr_fst_status status = asr_fst_check_file(data, &size, "ASRWFST\n", VERSION, DIRECTORY_END);
+    memset(blob, 0, sizeof *blob);
+    if (status) return status;
+    blob->data = data;
+    if (!read_directory(blob, size) || !read_numbers(blob)) {
+        blob->data = NULL;
         return ASR_FST_DAMAGED;
-    blob->data = bytes;
-    if (read_directory(blob, own_size) && read_numbers(blob)) return ASR_FST_OK;
-    blob->data = NULL;
-    return ASR_FST_DAMAGED;
+    }
+    blob->grammar = is_grammar(blob);
+    return ASR_FST_OK;
 }
 
 /* ---- The state of a search ---- */
 
 #define FAR_COST 1e30f
 #define NONE UINT32_MAX
+#define RESTART_COST 0.5f /* for the LM, of going on from a sentence's end to a new start */
+#define SILENCE_COST 2.0f /* for the LM, of no words at all */
+#define SOUND_MISFIT 2.0f /* a frame with more holds something, though perhaps no word of the graph */
+enum { PATIENCE = 3 };    /* pauses that end an utterance inside a word, or before a sentence's end */
 enum { BATCH = 64, MAX_ROUNDS = 256, MIN_TOKENS = 8, MAX_TOKENS = 1L << 26, MAX_FRAMES = 1L << 30 };
 
 typedef struct {
@@ -165,6 +187,13 @@ struct asr_fst_search {
     const float *log_probs; /* NULL at the end */
     float look_ahead, cutoff, bound, best_cost;
     uint32_t token, barred;
+
+    /* Of a listening search, whose `pause` is not 0. */
+    uint32_t pause, longest, last_sound;
+    int at_endpoint, wordless;
+    float leak, misfit, worst_misfit; /* of the worst stretch that ends here, and of the worst of all */
+    float to_final;                   /* the least cost at which a token can end its sentence */
+    double blank_cost;                /* of a path of blanks alone */
 };
 typedef asr_fst_search Search;
 typedef void Sink(Search *, Arc);
@@ -591,6 +620,18 @@ static void follow_epsilons(Search *s, float cutoff) {
     epsilons->ceiling = INFINITY;
 }
 
+/* Gives each token from `first` up to the current one that is in a final state an epsilon arc to the start. */
+static void restart(Search *s, uint32_t first) {
+    uint32_t stop = s->token;
+    for (s->token = first; s->token < stop; s->token++) {
+        const Token *token = &s->tokens[s->token];
+        float cost = final_cost(s, token->state);
+        if (!(cost < INFINITY)) continue;
+        s->to_final = smaller(s->to_final, token->cost + s->settings.lm_weight * cost);
+        if (token->state) add_candidate(s, (Arc){0, 0, 0, cost + RESTART_COST});
+    }
+}
+
 /* Gathers the candidates of the current tokens, and of those that epsilon arcs add after them. */
 static void expand_tokens(Search *s) {
     float margin = s->adaptive_beam - s->least_output;
@@ -598,9 +639,10 @@ static void expand_tokens(Search *s) {
     s->tokens[s->best] = s->tokens[0];
     s->tokens[0] = best;
     s->best = s->token = s->candidates.count = s->epsilons.count = 0;
-    s->best_cost = s->candidates.ceiling = s->epsilons.ceiling = INFINITY;
+    s->best_cost = s->to_final = s->candidates.ceiling = s->epsilons.ceiling = INFINITY;
     s->end = s->count;
     for (uint32_t stop = 1, rounds = 0; s->token < s->end && !s->fault;) {
+        uint32_t first = s->token;
         s->cutoff = smaller(s->best_cost + margin, FAR_COST);
         for (; s->token < stop; s->token++) {
             float slack = s->cutoff - s->tokens[s->token].cost - s->look_ahead;
@@ -608,6 +650,7 @@ static void expand_tokens(Search *s) {
             s->bound = weight > 0 ? slack * (1 / weight) : slack < 0 ? -INFINITY : INFINITY;
             expand(s, s->tokens[s->token].state);
         }
+        if (s->pause) restart(s, first);
         if (stop == s->end && s->epsilons.count && rounds++ < MAX_ROUNDS)
             follow_epsilons(s, smaller(s->best_cost + margin - s->look_ahead, FAR_COST));
         stop = s->end - stop > BATCH ? stop + BATCH : s->end;
@@ -644,6 +687,53 @@ static void make_tokens(Search *s) {
     s->count = s->end = list->count;
     s->offset += (double)s->best_cost;
 }
+
+/* ---- Listening ---- */
+
+static void add_misfit(Search *s, float misfit) {
+    s->misfit = -smaller(0.0f, s->leak - misfit - s->misfit);
+    if (s->misfit > s->worst_misfit) s->worst_misfit = s->misfit;
+}
+
+static int utterance_has_ended(const Search *s) {
+    uint32_t end = s->tokens[s->best].end, at = s->tokens[s->best].node;
+    for (; end == NONE && at && s->nodes[at].begin == NONE; at = s->nodes[at].previous) end = s->nodes[at].end;
+    int inside_word = end == NONE && at;
+    uint32_t last = inside_word ? s->nodes[at].begin + 1 : end == NONE ? 0 : end;
+    if (last < s->last_sound) last = s->last_sound;
+    uint32_t idle = s->frame - last;
+    if (s->frame >= s->longest) return s->frame >= 2 * s->longest || (4 * idle >= s->pause && !inside_word);
+    int may_end = 2 * s->to_final <= s->settings.beam && !inside_word;
+    return last && idle >= (may_end ? s->pause : PATIENCE * s->pause);
+}
+
+/* After each frame. Its misfit is what it added to the best cost, beyond the cost of its own best column. */
+static void judge_frame(Search *s) {
+    float least = INFINITY;
+    for (uint32_t column = 0; column < s->number[COLUMNS]; column++) least = smaller(least, -s->log_probs[column]);
+    float misfit = s->candidates.count ? s->best_cost - least : 0.0f;
+    add_misfit(s, misfit);
+    if (misfit > SOUND_MISFIT) s->last_sound = s->frame;
+    s->blank_cost -= (double)s->log_probs[0];
+    s->at_endpoint = utterance_has_ended(s);
+}
+
+/* No words at all is a choice too, even for a grammar that has no empty sentence. */
+static void judge_ending(Search *s, float cost) {
+    s->wordless = (double)(s->settings.lm_weight * SILENCE_COST) + s->blank_cost < s->offset;
+    if (!s->wordless) add_misfit(s, cost);
+}
+
+asr_fst_status asr_fst_listen(asr_fst_search *s, uint32_t pause, uint32_t longest, float leak) {
+    if (!s || s->frame || !pause || pause > MAX_FRAMES / 4 || !longest || longest > MAX_FRAMES / 4 || !(leak >= 0))
+        return ASR_FST_BAD_ARGUMENT;
+    s->pause = pause;
+    s->longest = longest;
+    s->leak = leak;
+    return ASR_FST_OK;
+}
+
+int asr_fst_at_endpoint(const asr_fst_search *s) { return s && s->at_endpoint; }
 
 /* ---- Begin, step, end ---- */
 
@@ -726,6 +816,7 @@ asr_fst_status asr_fst_step(asr_fst_search *s, const float *log_probs, size_t co
     make_tokens(s);
     s->narrowed_frames += (uint32_t)s->narrowed;
     s->frame++;
+    if (s->pause) judge_frame(s);
     return s->fault;
 }
 
@@ -747,6 +838,7 @@ static void close_paths(Search *s) {
         s->offset += (double)least;
     else
         s->complete = 0;
+    if (s->pause) judge_ending(s, least < INFINITY ? least : 0.0f);
     s->ended = 1;
 }
 
@@ -819,7 +911,8 @@ asr_fst_status asr_fst_partial(asr_fst_search *s, asr_fst_result *result) {
     result->cost = (float)s->offset;
     result->complete = s->ended && s->complete;
     result->narrowed_frames = s->narrowed_frames;
-    if (!s->fault) write_path(s, &writer, result->complete || !s->marks_words);
+    if (!s->fault && !s->wordless) write_path(s, &writer, result->complete || !s->marks_words);
+    result->misfit = s->ended && !s->complete && s->blob->grammar && result->num_words ? INFINITY : s->worst_misfit;
     result->text[writer.used] = '\0';
     return s->fault ? s->fault : writer.too_long ? ASR_FST_RESULT_TOO_LONG : ASR_FST_OK;
 }
@@ -832,7 +925,7 @@ asr_fst_status asr_fst_end(asr_fst_search *s, asr_fst_result *result) {
 const char *asr_fst_message(asr_fst_status status) {
     switch (status) {
     case ASR_FST_OK: return "no error";
-    case ASR_FST_NOT_A_BLOB: return "this is not a blob";
+    case ASR_FST_NOT_A_BLOB: return "this is not a blob of the right kind";
     case ASR_FST_OTHER_VERSION: return "the blob's format version needs another runtime";
     case ASR_FST_CUT_SHORT: return "the blob is cut short";
     case ASR_FST_DAMAGED: return "the blob is damaged";

@@ -34,6 +34,7 @@ typedef enum {
 typedef struct {
     uint32_t columns;            /* log-probabilities in a frame */
     uint32_t frame_microseconds; /* 0 if the export was not told */
+    int grammar;                 /* whether its LM lists what may be said */
     /* The rest is private. */
     const uint8_t *data;
     struct asr_fst_section {
@@ -67,6 +68,7 @@ typedef struct {
     float cost;
     int complete;             /* whether a final state was reached, and every frame could be read */
     uint32_t narrowed_frames; /* on which the arena, and not the settings, dropped paths */
+    float misfit;             /* after asr_fst_listen: how badly the worst stretch of frames fits the graph */
 } asr_fst_result;
 
 typedef struct asr_fst_search asr_fst_search;
@@ -78,8 +80,15 @@ asr_fst_status asr_fst_open(asr_fst_blob *blob, const void *data, size_t size);
 asr_fst_status asr_fst_begin(asr_fst_search **search, const asr_fst_blob *blob, const asr_fst_settings *settings,
                              void *arena, size_t arena_size);
 
+/* Before the first step: lets the utterance hold any number of sentences, or none, and looks for its end. That comes
+ * after `pause` frames without a word, or after fewer once it has `longest`. Each frame is allowed `leak` of misfit. */
+asr_fst_status asr_fst_listen(asr_fst_search *search, uint32_t pause, uint32_t longest, float leak);
+
 /* Reads one frame. */
 asr_fst_status asr_fst_step(asr_fst_search *search, const float *log_probs, size_t columns);
+
+/* Whether a listening search found that the utterance ended with the last frame. */
+int asr_fst_at_endpoint(const asr_fst_search *search);
 
 /* The words that have ended on the best path so far. Later frames may change them. */
 asr_fst_status asr_fst_partial(asr_fst_search *search, asr_fst_result *result);
@@ -88,6 +97,9 @@ asr_fst_status asr_fst_partial(asr_fst_search *search, asr_fst_result *result);
 asr_fst_status asr_fst_end(asr_fst_search *search, asr_fst_result *result);
 
 const char *asr_fst_message(asr_fst_status status);
+
+/* For the runtime's other files: checks the header that all formats share, and lowers `size` to the file's own. */
+asr_fst_status asr_fst_check_file(const void *data, size_t *size, const char *magic, uint32_t version, size_t least);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,27 @@
+"""Decides during a search that an utterance has ended. The C runtime has the same rule."""
+
+from typing import Any
+
+import numpy as np
+
+from asr_fst.jit import inline
+
+_SOUND = 2.0  # A frame with this much misfit holds something, though perhaps no word of the graph.
+_PATIENCE = 3  # pauses, inside a word or before a sentence's end
+
+
+@inline
+def at_endpoint(status: Any, token: Any, nodes: np.ndarray, misfit: float) -> bool:
+    """After each frame, with the best token and the frame's misfit."""
+    if misfit > _SOUND:
+        status.last_sound = status.frame
+    end, at = token.end, token.node
+    while end < 0 and at > 0 and nodes[at].begin < 0:
+        end, at = nodes[at].end, nodes[at].previous
+    inside_word = end < 0 and at > 0
+    last = max(status.last_sound, nodes[at].begin + 1 if inside_word else end)
+    idle = status.frame - last
+    if status.frame >= status.longest:
+        return status.frame >= 2 * status.longest or (4 * idle >= status.pause and not inside_word)
+    may_end = 2 * status.to_final <= status.beam and not inside_word
+    return last > 0 and idle >= (status.pause if may_end else _PATIENCE * status.pause)
