@@ -106,7 +106,7 @@ stage_8() { # export: the weights are chosen, and the errors counted, with the v
       --weights-from="$export/weights.json"
   done
   step calibrate steps/calibrate.py "$export/graph.wfst" "$export_emissions/dev.npz" "$data/dev/text" \
-    "$export/confidence.json" --weights-from="$export/weights.json" --lang="$lang"
+    "$export/confidence.json" --model="$own_model" --weights-from="$export/weights.json" --lang="$lang"
   if [ "$streaming" = true ]; then
     step c steps/export_c.py "$model" "$export" --weights-from="$export/weights.json"
   else

@@ -11,8 +11,8 @@ from asr_fst import Recognizer
 from asr_fst.features.extraction import read_utterances
 from asr_fst.io.audio import to_mono
 from asr_fst.lang.normalize import read_references
-from asr_fst.recognize.recognizer import LIVE_PAUSE
 from asr_fst.scoring.errors import count_errors
+from asr_fst.search.settings import PAUSE
 
 RATE = 16000
 FAINT = 10 ** (-30 / 20)  # times the speech's root mean square
@@ -67,7 +67,7 @@ def main() -> None:
     references = read_references(data / "text", args.work / "data/lang")
     clips = [(to_mono(x, rate, RATE), references[segment.id]) for segment, x, rate in read_utterances(data)]
     ways = [
-        (Recognizer(args.work / "exp" / way.replace("live", "export"), confidences=False), LIVE_PAUSE * (way == "live"))
+        (Recognizer(args.work / "exp" / way.replace("live", "export"), confidences=False), PAUSE * (way == "live"))
         for way in args.ways
     ]
 

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 import sys
@@ -62,3 +63,19 @@ def cli():
         return result.output
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tone_words(tmp_path_factory, cli):
+    """The folder of `tone_words.build`."""
+    from tone_words import build
+
+    return build(tmp_path_factory.mktemp("tone words"), cli)
+
+
+@pytest.fixture(scope="session")
+def emulate():
+    spec = importlib.util.spec_from_file_location("emulate", Path(__file__).parents[1] / "embedded/emulate.py")
+    module = sys.modules["emulate"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -19,6 +19,7 @@ class ModelInfo(Units):
     frontend: Frontend
     network: NetworkSettings
     normalise: str
+    mmi: bool | None = None  # whether it was trained with MMI, if that is known
 
     @property
     def frame_shift(self) -> float:
@@ -40,6 +41,7 @@ class ModelInfo(Units):
             "frame_shift": self.frame_shift,
             "features": asdict(self.frontend),
             "normalise": self.normalise,
+            "mmi": self.mmi,
             "network": asdict(self.network),
         }
         with atomic_file(folder / MODEL_FILE) as partial:
@@ -50,5 +52,5 @@ class ModelInfo(Units):
         units = Units.load(folder)
         with model_json(folder) as values:
             network = NetworkSettings(**LACKED_AT_FIRST | values["network"])
-            settings = read_frontend(values["features"]), network, values["normalise"]
+            settings = read_frontend(values["features"]), network, values["normalise"], values.get("mmi")
         return cls(units.tokens, units.hmms, units.tree, *settings)

@@ -20,6 +20,7 @@ from asr_fst.nn.convolutional import INPUT_SCALE, Block
 from asr_fst.nn.spans import voice_bins
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.recognize.device import NETWORK, NETWORK_FILE, NETWORK_VERSION, NUMBERS, OPTIONS_FILE, NetworkFile
+from asr_fst.search.free_loop import unit_cost_for
 from asr_fst.search.load import WEIGHTS_JSON, load_settings
 from asr_fst.search.settings import LEAK, MAX_MISFIT, PAUSE, SearchSettings
 
@@ -39,12 +40,14 @@ def _matrix(weights: Tensor, bias: Tensor | None) -> bytes:
 
 
 def _fbank_tables(window: np.ndarray, filters: np.ndarray, size: int) -> bytes:
-    """The window, the FFT's turns, and for each frequency in bit-reversed order its two mel bins."""
+    """The window, the FFT's turns, and for each frequency in bit-reversed order its own turn and its two mel bins."""
     angles, bits = 2 * np.pi * np.arange(size // 2) / size, size.bit_length() - 2
-    weights = filters.T[[int(f"{place:0{bits}b}"[::-1], 2) for place in range(size // 2)]]
-    firsts = (weights > 0).argmax(1).clip(max=len(filters) - 2).tolist()
-    pairs = (_wholes(first) + _floats(row[first : first + 2]) for first, row in zip(firsts, weights, strict=True))
-    return _floats(window, np.cos(angles), np.sin(angles)) + b"".join(pairs)
+    parts = [_floats(window, np.cos(angles[::2]), np.sin(angles[::2]))]
+    for frequency in (int(f"{place:0{bits}b}"[::-1], 2) for place in range(size // 2)):
+        angle, weights = angles[frequency], filters[:, frequency]
+        first = min(int((weights > 0).argmax()), len(weights) - 2)
+        parts += [_floats(np.cos(angle), np.sin(angle)), _wholes(first), _floats(weights[first : first + 2])]
+    return b"".join(parts)
 
 
 def _layers(encoder: streaming.StreamingEncoder, output: nn.Linear) -> Iterator[bytes]:
@@ -86,14 +89,14 @@ def write_network(model: TrainedModel, path: Path) -> None:
     write_checked(path, NETWORK, NETWORK_VERSION, [head, tables, *_layers(encoder, steps.head.output)])
 
 
-def _options_header(search: SearchSettings, arena: int) -> str:
+def _options_header(search: SearchSettings, unit_cost: float, arena: int) -> str:
     def floats(*values: float) -> str:
         return ", ".join(f"{json.dumps(float(min(value, 1e20)))}f" for value in values)
 
     own = floats(search.lm_weight, search.word_penalty, search.transition_weight, search.beam)
     return f"""\
 /* The settings of asr-fst's recogniser for this export, as asr_fst_options lists them. */
-#define ASR_FST_OPTIONS {{{{{own}, {search.max_active}}}, {floats(PAUSE, LONGEST, MAX_MISFIT, LEAK)}}}
+#define ASR_FST_OPTIONS {{{{{own}, {search.max_active}}}, {floats(PAUSE, LONGEST, MAX_MISFIT, LEAK, unit_cost)}}}
 
 /* Bytes. With fewer, the search narrows its beam where it must. */
 #ifndef ASR_FST_ARENA
@@ -111,4 +114,5 @@ def export_c(model_dir: Path, out: Path, weights: Path | None = None) -> None:
     write_network(model, out / NETWORK_FILE)
     write_runtime(out, sorted(path.name for path in RUNTIME.iterdir()))
     with whole_file(out / OPTIONS_FILE, C_SOURCE) as partial:
-        partial.write_text(_options_header(search, NetworkFile.read(out / NETWORK_FILE).arena(search.max_active)))
+        arena = NetworkFile.read(out / NETWORK_FILE).arena(search.max_active)
+        partial.write_text(_options_header(search, unit_cost_for(model_dir), arena))

@@ -11,9 +11,9 @@ from asr_fst.lattice.hypothesis import Hypothesis
 
 CONFIDENCE_JSON, VERSION = "confidence.json", 1
 CUES = ("constant", "posterior", "misfit", "misfit_around", "duration")
-USUAL_WEIGHTS = np.array([2.0, 0.6, -0.3, -0.3, 0.0])
+USUAL_WEIGHTS = np.array([-0.13, 0.72, -0.21, -0.24, -0.11])  # from the dev sets of several recipes together
 _CERTAIN = 1e-3  # A posterior counts as no nearer than this to 0 or 1.
-_AROUND = 0.5  # seconds to each side of a word
+_MARGIN, _AROUND = 0.12, 0.5  # seconds to each side of a word
 _PULL = 2.0  # of the usual weights; it keeps a dev set with few errors from giving extreme ones
 _BINS = 10
 
@@ -21,10 +21,14 @@ _BINS = 10
 def word_cues(best: Hypothesis, misfits: np.ndarray, frame_shift: float) -> np.ndarray:
     """Words x `CUES`, for words that have their lattice posteriors. `misfits` are those of `Search`."""
     starts, ends = np.array(best.starts, int), np.array(best.ends, int)
-    totals, reach = np.append(0, misfits.clip(0).cumsum()), round(_AROUND / frame_shift)
-    own, wide = (totals.take(ends + n, mode="clip") - totals.take(starts - n, mode="clip") for n in (0, reach))
-    shares = np.clip(best.confidences or [], _CERTAIN, 1 - _CERTAIN)
-    cues = np.log(shares / (1 - shares)), np.log1p(own), np.log1p(wide), np.log((ends - starts) * frame_shift)
+    seconds, shares = (ends - starts) * frame_shift, np.clip(best.confidences or [], _CERTAIN, 1 - _CERTAIN)
+
+    def total(values: np.ndarray, margin: float) -> np.ndarray:
+        sums, reach = np.append(0, values.cumsum()), round(margin / frame_shift)
+        return (sums.take(ends + reach, mode="clip") - sums.take(starts - reach, mode="clip")).clip(0)
+
+    own, around = total(misfits, _MARGIN) / (seconds + 2 * _MARGIN), total(misfits.clip(0), _AROUND)
+    cues = np.log(shares / (1 - shares)), own, np.log1p(around), np.log(seconds)
     return np.column_stack([np.ones(len(starts)), *cues])
 
 

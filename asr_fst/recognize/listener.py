@@ -3,6 +3,7 @@
 The C runtime decides the first two in the same way.
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,8 +12,12 @@ import numpy as np
 from asr_fst.graph.graph import Graph
 from asr_fst.lattice.hypothesis import Hypothesis, Transcript
 from asr_fst.recognize.confidence import confidences, word_cues
+from asr_fst.search.free_loop import FreeLoop
 from asr_fst.search.search import Search
 from asr_fst.search.settings import LEAK, SILENCE_COST, SearchSettings
+
+_MANY_WORDS = 10  # More have more chances of a bad stretch, so their misfit is scaled down.
+_MOST_FRAMES = 500  # at a time, since those after an endpoint are measured again
 
 
 class Utterance(NamedTuple):
@@ -25,29 +30,43 @@ class Utterance(NamedTuple):
 
 
 class Listener:
-    """Takes frames as they come. An utterance ends after `pause` seconds without a word, or else at `finish`."""
+    """Takes frames as they come. An utterance ends after `pause` seconds without a word, or else at `finish`.
+
+    `unit_cost` is that of the `FreeLoop`.
+    """
 
     def __init__(
-        self, graph: Graph, settings: SearchSettings, frame_shift: float, pause: float = 0.0, longest: float = 0.0
+        self,
+        graph: Graph,
+        settings: SearchSettings,
+        frame_shift: float,
+        unit_cost: float,
+        pause: float = 0.0,
+        longest: float = 0.0,
     ) -> None:
         self._search, self._shift = Search(graph, settings, sentences=True), frame_shift
         self._search.listen(max(round(pause / frame_shift), 1) if pause else 0, round(longest / frame_shift))
-        self._first, self._blank_cost = 0, 0.0
+        self._first, self._new_loop = 0, functools.partial(FreeLoop, graph.hmms, settings.transition_weight, unit_cost)
+        self._begin()
+
+    def _begin(self) -> None:
+        self._search.begin()
+        self._loop, self._blank_cost = self._new_loop(), 0.0
 
     def push(self, log_probs: np.ndarray) -> list[Utterance]:
         """The utterances that end in these frames."""
         ended = []
         while len(log_probs):
-            before = self._search.frames
-            self._search.step(log_probs)
-            read, log_probs = np.split(log_probs, [self._search.frames - before])
-            self._blank_cost -= float(read[:, 0].sum())
+            before, relative = self._search.frames, self._loop.relative(log_probs[:_MOST_FRAMES])
+            self._search.step(relative)
+            read = self._search.frames - before
+            log_probs, self._blank_cost = log_probs[read:], self._blank_cost - float(relative[:read, 0].sum())
             if self._search.at_endpoint:
                 ended.append(self.finish())
         return ended
 
     def partial(self) -> Utterance:
-        return Utterance(self._first, self._search.partial(), self._worst(self._search.misfits))
+        return Utterance(self._first, best := self._search.partial(), self._worst(self._search.misfits, best))
 
     def finish(self) -> Utterance:
         """Ends an utterance, and starts the next."""
@@ -60,15 +79,15 @@ class Listener:
             best = search.lattice().with_confidences(best)
             cues = word_cues(best, misfits, self._shift)
         unfinished = search.graph.grammar and best.words and not best.complete
-        utterance = Utterance(self._first, best, np.inf if unfinished else self._worst(misfits), cues)
-        self._first, self._blank_cost = self._first + search.frames, 0.0
-        search.begin()
+        utterance = Utterance(self._first, best, np.inf if unfinished else self._worst(misfits, best), cues)
+        self._first += search.frames
+        self._begin()
         return utterance
 
-    def _worst(self, misfits: np.ndarray) -> float:
+    def _worst(self, misfits: np.ndarray, best: Hypothesis) -> float:
         """The largest sum of any stretch, less what it is allowed for its length."""
         totals = np.append(0, misfits.astype(float) - LEAK * self._shift).cumsum()
-        return float((totals - np.minimum.accumulate(totals)).max())
+        return float((totals - np.minimum.accumulate(totals)).max()) / max(len(best.words) / _MANY_WORDS, 1)
 
 
 @dataclass(frozen=True)

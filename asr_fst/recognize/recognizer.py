@@ -26,6 +26,7 @@ from asr_fst.recognize.live import LiveNetwork, streams
 from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords, with_room_for
 from asr_fst.recognize.samples import Converter, as_samples, by_channel, checked_rate, converted
 from asr_fst.recognize.stream import Stream
+from asr_fst.search.free_loop import unit_cost_for
 from asr_fst.search.load import load_settings
 from asr_fst.search.settings import BOOST, MAX_MISFIT, PAUSE, SearchSettings
 
@@ -90,6 +91,7 @@ class Recognizer:
             self.graph = find_graph(self.model.folder) if self.model.folder else None
         tuned = tuned_folder(graph, self.model.folder)
         chosen = load_settings(tuned, settings) if tuned else replace(usual, **settings)
+        self._unit_cost = unit_cost_for(self.model.folder)
         limit = MAX_MISFIT if self.graph and self.graph.grammar else np.inf
         self._judge = Judge(self.model.frame_shift, limit if max_misfit is None else max_misfit, read_weights(tuned))
         self.settings = replace(with_room_for(boosted, chosen), lattices=confidences)
@@ -143,7 +145,9 @@ class Recognizer:
         model, rate = self.model, self.model.sample_rate
         if not (self.graph and streams(model)):
             return InPieces(Splitter(rate, self.longest, pause), self._recognize)
-        listener = Listener(self.graph, self.settings, self.model.frame_shift, pause or PAUSE, self.longest)
+        listener = Listener(
+            self.graph, self.settings, self.model.frame_shift, self._unit_cost, pause or PAUSE, self.longest
+        )
         return Continuously(LiveNetwork(model), listener, self._judge, rate)
 
     def _recognize(self, piece: Piece) -> list[Transcript]:
@@ -161,5 +165,5 @@ class Recognizer:
             log_probs = np.vstack([log_probs, ending], dtype=np.float32)
         settings = replace(self.settings, lm_weight=self._weight(log_probs)) if self._weight else self.settings
         rejects = self._judge.max_misfit < np.inf  # Other speech must not take a command near it along.
-        listener = Listener(self.graph, settings, self.model.frame_shift, PAUSE * rejects)
+        listener = Listener(self.graph, settings, self.model.frame_shift, self._unit_cost, PAUSE * rejects)
         return [*listener.push(log_probs), listener.finish()]

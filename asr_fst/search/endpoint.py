@@ -1,13 +1,24 @@
-"""Decides during a search that an utterance has ended. The C runtime has the same rule."""
+"""What a listening search follows: how well its best path fits, and whether it has ended. The C runtime does so too."""
 
 from typing import Any
 
 import numpy as np
 
-from asr_fst.jit import inline
+from asr_fst.jit import f32, inline
 
 _SOUND = 2.0  # A frame with this much misfit holds something, though perhaps no word of the graph.
 _PATIENCE = 3  # pauses, inside a word or before a sentence's end
+
+
+@inline
+def frame_misfit(status: Any, token: Any, nodes: np.ndarray, added: float) -> float:
+    """What the last frame `added` to the best cost, less what the LM and the word penalty added to it."""
+    prior, at = status.lm_weight * token.lm, token.node
+    while at > 0:
+        prior += status.lm_weight * nodes[at].lm + (status.word_penalty if nodes[at].begin >= 0 else f32(0))
+        at = nodes[at].previous
+    misfit, status.prior = added - (prior - status.prior), prior
+    return misfit
 
 
 @inline

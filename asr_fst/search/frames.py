@@ -18,7 +18,7 @@ from asr_fst.fst.buffers import GOLDEN, mix
 from asr_fst.graph.views import emit, expand, final_cost, prefetch_arcs, prefetch_state
 from asr_fst.hmm.labels import BEGINS, ENDS
 from asr_fst.jit import f32, hot_kernel, i64, implements, inline, u32, u64
-from asr_fst.search.endpoint import at_endpoint
+from asr_fst.search.endpoint import at_endpoint, frame_misfit
 
 TOKEN = np.dtype(
     [
@@ -72,6 +72,8 @@ STATUS = np.dtype(
         ("least_output", "<f4"),  # the lowest cost of an output label, or 0
         ("adaptive_beam", "<f4"),  # narrower than `beam` after a frame that had too many tokens
         ("look_ahead", "<f4"),  # the least that this frame costs on an arc into a unit
+        ("word_penalty", "<f4"),
+        ("prior", "<f4"),  # in a listening search: the part of `offset` that is the LM's and the word penalty's
         ("to_final", "<f4"),  # with `restart`: the least cost at which a token can end its sentence
         ("pause", "<i8"),  # the frames without a word that end an utterance, or 0 for never
         ("longest", "<i8"),  # the frames after which a far shorter pause does
@@ -104,7 +106,7 @@ class Workspace(NamedTuple):
     outputs: np.ndarray
     entry_costs: np.ndarray  # for each column, its cheapest transition that may follow an epsilon
     frame_costs: np.ndarray  # what this frame will cost a path, by column; after an epsilon, at least the look-ahead
-    misfits: np.ndarray  # for each frame, what it added to the best cost beyond its own best column; empty if unwanted
+    misfits: np.ndarray  # for each frame, its `frame_misfit`; empty if that is not wanted
     nodes: np.ndarray
     tokens: np.ndarray  # two halves, for this frame and the next
     candidates: np.ndarray  # as long as one half
@@ -360,14 +362,6 @@ def _load_frame(w: Workspace, log_probs: np.ndarray, frame: int) -> bool:
     return valid
 
 
-@inline
-def _least_frame_cost(w: Workspace) -> float:
-    least = f32(np.inf)
-    for column in range(len(w.entry_costs)):
-        least = min(least, w.frame_costs[u64(column)])
-    return least
-
-
 def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> int:
     """Reads frames, and with `closing` then gathers all paths in one last node.
 
@@ -403,9 +397,7 @@ def advance(view: Any, w: Workspace, log_probs: np.ndarray, closing: bool) -> in
             _add_node(w, w.tokens[status.best], status.offset)
         misfit = f32(0)
         if len(w.misfits):
-            if size:
-                misfit = best if last else best - _least_frame_cost(w)
-            w.misfits[status.frame] = misfit
+            misfit = w.misfits[status.frame] = frame_misfit(status, w.tokens[status.best], w.nodes, best if size else 0)
         status.frame += not last
         if status.pause and not last and at_endpoint(status, w.tokens[status.best], w.nodes, misfit):
             return ENDPOINT

@@ -67,7 +67,7 @@ class Search:
         transitions[0] = _row(TRANSITION, column=self._columns)
 
         self._initial = np.zeros(1, STATUS)
-        for name in ("lm_weight", "min_active", "max_active"):
+        for name in ("lm_weight", "word_penalty", "min_active", "max_active"):
             self._initial[name] = getattr(settings, name)
         self._initial["beam"] = self._initial["adaptive_beam"] = min(settings.beam, 1e20)
         self._initial["lattice_beam"] = min(settings.lattice_beam, 1e20) if settings.lattices else -1
@@ -93,7 +93,7 @@ class Search:
         self.begin()
 
     def listen(self, pause: int = 0, longest: int = 0) -> None:
-        """Starts an utterance, and keeps `misfits` from now on.
+        """Starts an utterance, and keeps `misfits` from now on. Frames must then be relative to a `FreeLoop`.
 
         With `pause`, `step` reads no further once it is `at_endpoint`: after so many frames without a word, or after
         fewer once the utterance has `longest` frames. That needs `sentences`.
@@ -104,7 +104,7 @@ class Search:
 
     @property
     def misfits(self) -> np.ndarray:
-        """What each frame has cost the best path beyond its own best column; after `end`, also what ending cost."""
+        """How much worse than the free loop each frame fits the best path; after `end`, one more for the ending."""
         return self._work.misfits[: self.frames + self._ended]
 
     def begin(self) -> None:

@@ -11,8 +11,8 @@ RESTART_COST = 0.5  # for the LM, of going on from a sentence's end to a new sta
 SILENCE_COST = 2.0  # for the LM, of no words at all
 # Those of its recogniser come from these.
 PAUSE = 0.6  # seconds without a word that end an utterance
-MAX_MISFIT = 12.0  # beyond which speech does not match a grammar
-LEAK = 10.0  # the misfit that each second is allowed
+MAX_MISFIT = 8.0  # beyond which speech does not match a grammar
+LEAK = 5.0  # the misfit that each second is allowed
 
 
 @dataclass(frozen=True)

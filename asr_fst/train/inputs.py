@@ -82,7 +82,7 @@ class Inputs:
             raise InputError(f"--context works with up to {MAX_TOKENS} tokens, and the lang dir has {lang.num_tokens}")
         network = _with_frame_rates(network, features.frontend, max(4 - topology.min_frames, 1), lang.num_tokens)
         tokens, hmms = SymbolTable(lang.tokens.symbols[: lang.num_tokens]), Hmms.for_tokens(topology, lang.num_tokens)
-        return ModelInfo(tokens, hmms, None, features.frontend, network, settings.normalise)
+        return ModelInfo(tokens, hmms, None, features.frontend, network, settings.normalise, settings.mmi_order > 0)
 
     def examples(self, info: ModelInfo) -> tuple[Examples, Examples | None]:
         """The training and dev utterances that this model can align. Reports the others."""

@@ -1,8 +1,5 @@
 import functools
-import importlib.util
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,14 +18,6 @@ from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
 
 LAYOUTS = ("plain", "static", "factored")
-
-
-@pytest.fixture(scope="session")
-def emulate():
-    spec = importlib.util.spec_from_file_location("emulate", Path(__file__).parents[2] / "embedded/emulate.py")
-    module = sys.modules["emulate"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def _learned(graph, rng):

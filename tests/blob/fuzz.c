@@ -1,25 +1,7 @@
 /* fuzz BLOB ROUNDS: damages a blob in seeded ways, mends its checksum, and decodes with it in arenas of many sizes.
  * The sanitizers judge each read. It prints how often each status came back. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "asr_fst.h"
-
-static uint32_t below(size_t limit) {
-    static uint64_t seed = 1;
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)((seed >> 33) % limit);
-}
-
-static void mend_checksum(uint8_t *bytes, size_t size) {
-    uint32_t crc = 0xFFFFFFFFu;
-    for (size_t at = 16; at < size; at++) {
-        crc ^= bytes[at];
-        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1) * 0xEDB88320u;
-    }
-    for (int at = 0; at < 4; at++) bytes[12 + at] = (uint8_t)(~crc >> 8 * at);
-}
+#include "fuzzing.h"
 
 /* Each section is as likely as any other, and so is the header. */
 static void damage(uint8_t *bytes, const asr_fst_blob *whole) {
@@ -27,8 +9,7 @@ static void damage(uint8_t *bytes, const asr_fst_blob *whole) {
     size_t start = index < count ? (size_t)whole->sections[index].start / 8 : 0;
     size_t size = (size_t)(index < count ? whole->sections[index].size * whole->sections[index].width
                                          : whole->sections[0].start) / 8;
-    uint8_t *byte = bytes + start + below(size + 1), changes[] = {0, 255, (uint8_t)below(256)};
-    *byte = (uint8_t)(below(2) ? *byte ^ 1 << below(8) : changes[below(3)]);
+    damage_byte(bytes + start + below(size + 1));
 }
 
 static asr_fst_status decode(const asr_fst_blob *blob) {
@@ -41,6 +22,7 @@ static asr_fst_status decode(const asr_fst_blob *blob) {
     result.words = calloc(result.max_words, sizeof *result.words);
     asr_fst_search *search;
     asr_fst_status status = asr_fst_begin(&search, blob, &settings, arena + 1, arena_size);
+    if (!status && below(2)) status = asr_fst_listen(search, 1 + below(5), 1 + below(30), 0.2f, 1);
     for (uint32_t frames = below(40); frames && !status; frames--) {
         for (size_t column = 0; column < columns; column++) frame[column] = -(float)below(9);
         status = asr_fst_step(search, frame, columns);

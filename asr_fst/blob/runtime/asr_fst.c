@@ -45,10 +45,11 @@ static uint64_t little_endian(const uint8_t *bytes, unsigned count) {
 }
 
 /* A blob ends in eight spare bytes, and compilers make one load of these where the CPU has one. */
-static uint64_t bits_at(const uint8_t *data, uint64_t bit, unsigned width) {
+static inline uint64_t bits_at(const uint8_t *data, uint64_t bit, unsigned width) {
     const uint8_t *b = data + (size_t)(bit >> 3);
-    uint64_t value = (uint64_t)b[0] | (uint64_t)b[1] << 8 | (uint64_t)b[2] << 16 | (uint64_t)b[3] << 24 |
-                     (uint64_t)b[4] << 32 | (uint64_t)b[5] << 40 | (uint64_t)b[6] << 48 | (uint64_t)b[7] << 56;
+    uint32_t low = (uint32_t)b[0] | (uint32_t)b[1] << 8 | (uint32_t)b[2] << 16 | (uint32_t)b[3] << 24;
+    if (sizeof(size_t) < 8 && width <= 25) return low >> (bit & 7) & (((uint32_t)1 << width) - 1);
+    uint64_t value = low | (uint64_t)b[4] << 32 | (uint64_t)b[5] << 40 | (uint64_t)b[6] << 48 | (uint64_t)b[7] << 56;
     return value >> (bit & 7) & mask(width);
 }
 
@@ -109,7 +110,8 @@ asr_fst_status asr_fst_check_file(const void *data, size_t *size, const char *ma
     uint64_t own_size = little_endian(bytes + 16, 8); /* a flash partition may be larger */
     if (own_size > *size) return ASR_FST_CUT_SHORT;
     *size = (size_t)own_size;
-    return *size >= least && crc32(bytes + 16, *size - 16) == little_endian(bytes + 12, 4) ? ASR_FST_OK : ASR_FST_DAMAGED;
+    if (*size < least || crc32(bytes + 16, *size - 16) != little_endian(bytes + 12, 4)) return ASR_FST_DAMAGED;
+    return ASR_FST_OK;
 }
 
 asr_fst_status asr_fst_open(asr_fst_blob *blob, const void *data, size_t size) {
@@ -132,8 +134,9 @@ asr_fst_status asr_fst_open(asr_fst_blob *blob, const void *data, size_t size) {
 #define RESTART_COST 0.5f /* for the LM, of going on from a sentence's end to a new start */
 #define SILENCE_COST 2.0f /* for the LM, of no words at all */
 #define SOUND_MISFIT 2.0f /* a frame with more holds something, though perhaps no word of the graph */
+#define MANY_WORDS 10.0f  /* more have more chances of a bad stretch, so their misfit is scaled down */
 enum { PATIENCE = 3 };    /* pauses that end an utterance inside a word, or before a sentence's end */
-enum { BATCH = 64, MAX_ROUNDS = 256, MIN_TOKENS = 8, MAX_TOKENS = 1L << 26, MAX_FRAMES = 1L << 30 };
+enum { MAX_STATES = 15, BATCH = 64, MAX_ROUNDS = 256, MIN_TOKENS = 8, MAX_TOKENS = 1L << 26, MAX_FRAMES = 1L << 30 };
 
 typedef struct {
     uint64_t dst;
@@ -145,6 +148,7 @@ typedef struct {
     uint64_t state;
     float cost;         /* above the frame's best */
     uint32_t node, end; /* `end` is one past the latest frame in a word's last unit since `node`, or NONE */
+    float prior;        /* in a listening search, what the LM and the word penalty have cost its path */
 } Token;
 
 typedef struct {
@@ -192,7 +196,12 @@ struct asr_fst_search {
     uint32_t pause, longest, last_sound;
     int at_endpoint, wordless;
     float leak, misfit, worst_misfit; /* of the worst stretch that ends here, and of the worst of all */
+    float prior;                      /* that of the best token after the last frame */
     float to_final;                   /* the least cost at which a token can end its sentence */
+    float unit_cost;
+    float *loop, leave;               /* the costs of the free loop's states, and of leaving any of its units */
+    uint32_t loop_size, loop_states;
+    size_t room; /* of the arena, after the search itself */
     double blank_cost;                /* of a path of blanks alone */
 };
 typedef asr_fst_search Search;
@@ -320,6 +329,10 @@ static float transition_cost(Search *s, uint32_t ilabel) {
     return flags_of(s, ilabel) & BEGINS ? cost + s->settings.word_penalty : cost;
 }
 
+static float frame_cost(Search *s, uint32_t ilabel) {
+    return transition_cost(s, ilabel) - s->log_probs[column_of(s, ilabel)];
+}
+
 static uint32_t name_of(Search *s, uint32_t olabel) {
     return olabel < s->number[BARE_OUTPUTS] ? olabel : item(s, OUTPUT_NAME, olabel - s->number[BARE_OUTPUTS]);
 }
@@ -395,12 +408,12 @@ static void push(Search *s, List *list, Candidate candidate) {
 
 /* The sink for arcs of the whole graph. */
 static void add_candidate(Search *s, Arc arc) {
-    float before = s->tokens[s->token].cost + s->settings.lm_weight * arc.cost, frame_cost = s->look_ahead;
+    float before = s->tokens[s->token].cost + s->settings.lm_weight * arc.cost, own = s->look_ahead;
     if (arc.ilabel) {
         if (!s->log_probs) return;
-        frame_cost = transition_cost(s, arc.ilabel) - s->log_probs[column_of(s, arc.ilabel)];
+        own = frame_cost(s, arc.ilabel);
     }
-    float total = before + frame_cost;
+    float total = before + own;
     if (!(total <= s->cutoff)) return;
     Candidate candidate = {arc.dst, s->token, arc.ilabel, arc.olabel, arc.ilabel ? total : before};
     candidate.cost += output_cost(s, arc.olabel);
@@ -597,6 +610,11 @@ static uint32_t room_for_nodes(Search *s, uint32_t wanted) {
 static Token pass_token(Search *s, const Candidate *candidate, float best) {
     Token token = s->tokens[candidate->token];
     uint32_t flags = flags_of(s, candidate->ilabel), name = name_of(s, candidate->olabel);
+    if (s->pause) { /* the LM's cost is what the others leave */
+        float others = output_cost(s, candidate->olabel) + (candidate->ilabel ? frame_cost(s, candidate->ilabel) : 0);
+        int begins = s->marks_words ? (flags & BEGINS) != 0 : name != 0;
+        token.prior += candidate->cost - token.cost - others + (begins ? s->settings.word_penalty : 0.0f);
+    }
     token.state = candidate->state;
     token.cost = candidate->cost - best;
     if (name || flags & BEGINS) {
@@ -690,9 +708,13 @@ static void make_tokens(Search *s) {
 
 /* ---- Listening ---- */
 
-static void add_misfit(Search *s, float misfit) {
+/* From what a frame added to the best cost beyond the free loop's, takes what the LM and the word penalty added. */
+static float add_misfit(Search *s, float added) {
+    float misfit = added - (s->tokens[s->best].prior - s->prior);
+    s->prior = s->tokens[s->best].prior;
     s->misfit = -smaller(0.0f, s->leak - misfit - s->misfit);
     if (s->misfit > s->worst_misfit) s->worst_misfit = s->misfit;
+    return misfit;
 }
 
 static int utterance_has_ended(const Search *s) {
@@ -707,13 +729,46 @@ static int utterance_has_ended(const Search *s) {
     return last && idle >= (may_end ? s->pause : PATIENCE * s->pause);
 }
 
-/* After each frame. Its misfit is what it added to the best cost, beyond the cost of its own best column. */
+/* Moves one unit of the free loop on by a frame. */
+static void advance_unit(Search *s, uint32_t unit, float *costs) {
+    uint32_t entries = (uint32_t)size_of(s, ENTRY_STATES), states = s->loop_states;
+    uint32_t first_label = s->number[FIRST_STAY] + 1 + 2 * unit * (uint32_t)size_of(s, INNER_STATES);
+    float next[MAX_STATES + 1], entry = s->leave + s->unit_cost;
+    for (unsigned state = 0; state <= MAX_STATES; state++) next[state] = INFINITY;
+    for (uint32_t index = 0; index < entries && !s->fault; index++)
+        next[item(s, ENTRY_STATES, index) & MAX_STATES] = entry + frame_cost(s, 1 + 4 * unit * entries + index);
+    for (uint32_t state = 0, index = 0; state < states; state++) {
+        for (uint32_t end = item(s, INNER_OFFSETS, state + 1); index < end && !s->fault; index++) {
+            float *least = &next[item(s, INNER_STATES, index) & MAX_STATES];
+            *least = smaller(*least, costs[state] + frame_cost(s, first_label + index));
+        }
+    }
+    memcpy(costs, next, states * sizeof *costs);
+}
+
+/* What this frame adds to the best path through any units in any order. In another tool's graph, any column does. */
+static float free_cost(Search *s) {
+    float best = INFINITY, leave = INFINITY;
+    if (!s->loop_size)
+        for (uint32_t column = 0; column < s->number[COLUMNS]; column++) best = smaller(best, -s->log_probs[column]);
+    else if (s->number[BLANK])
+        best = leave = s->leave - s->log_probs[0];
+    for (uint32_t at = 0, unit = 1; at < s->loop_size; unit++) {
+        advance_unit(s, unit, s->loop + at);
+        for (uint32_t state = 0; state < s->loop_states; state++, at++) {
+            best = smaller(best, s->loop[at]);
+            if (s->number[EXITS] >> state & 1) leave = smaller(leave, s->loop[at]);
+        }
+    }
+    if (!(best < INFINITY)) best = leave = 0.0f;
+    for (uint32_t at = 0; at < s->loop_size; at++) s->loop[at] -= best;
+    s->leave = leave - best;
+    return best;
+}
+
 static void judge_frame(Search *s) {
-    float least = INFINITY;
-    for (uint32_t column = 0; column < s->number[COLUMNS]; column++) least = smaller(least, -s->log_probs[column]);
-    float misfit = s->candidates.count ? s->best_cost - least : 0.0f;
-    add_misfit(s, misfit);
-    if (misfit > SOUND_MISFIT) s->last_sound = s->frame;
+    float least = free_cost(s);
+    if (add_misfit(s, s->candidates.count ? s->best_cost - least : 0.0f) > SOUND_MISFIT) s->last_sound = s->frame;
     s->blank_cost -= (double)s->log_probs[0];
     s->at_endpoint = utterance_has_ended(s);
 }
@@ -722,15 +777,6 @@ static void judge_frame(Search *s) {
 static void judge_ending(Search *s, float cost) {
     s->wordless = (double)(s->settings.lm_weight * SILENCE_COST) + s->blank_cost < s->offset;
     if (!s->wordless) add_misfit(s, cost);
-}
-
-asr_fst_status asr_fst_listen(asr_fst_search *s, uint32_t pause, uint32_t longest, float leak) {
-    if (!s || s->frame || !pause || pause > MAX_FRAMES / 4 || !longest || longest > MAX_FRAMES / 4 || !(leak >= 0))
-        return ASR_FST_BAD_ARGUMENT;
-    s->pause = pause;
-    s->longest = longest;
-    s->leak = leak;
-    return ASR_FST_OK;
 }
 
 int asr_fst_at_endpoint(const asr_fst_search *s) { return s && s->at_endpoint; }
@@ -744,8 +790,8 @@ static int in_range(const asr_fst_settings *settings) {
 }
 
 /* Shares out what follows the search itself, in proportion to the number of tokens. */
-static int divide_arena(Search *s, size_t size) {
-    size_t table = s->number[COLUMNS] * sizeof(float);
+static int divide_arena(Search *s) {
+    size_t size = s->room, table = ((size_t)s->number[COLUMNS] + s->loop_size) * sizeof(float);
     size_t each = 2 * sizeof(Token) + 3 * sizeof(Candidate) + 4 * sizeof(uint32_t) + 3 * sizeof(Node);
     size_t tokens = size < table ? 0 : (size - table) / each;
     if (tokens < MIN_TOKENS) return 0;
@@ -758,6 +804,10 @@ static int divide_arena(Search *s, size_t size) {
     s->nodes = (Node *)(s->table + 4 * n);
     s->max_nodes = 3 * n;
     s->entry_costs = (float *)(s->nodes + s->max_nodes);
+    s->loop = s->entry_costs + s->number[COLUMNS];
+    s->tokens[0] = (Token){0, 0.0f, 0, NONE, 0.0f};
+    s->nodes[0] = (Node){0, 0, NONE, NONE, 0};
+    s->num_nodes = 1;
     return 1;
 }
 
@@ -781,13 +831,33 @@ asr_fst_status asr_fst_begin(asr_fst_search **search, const asr_fst_blob *blob, 
     if (!arena || arena_size < skip + sizeof(Search)) return ASR_FST_ARENA_TOO_SMALL;
     Search *s = (void *)((char *)arena + skip);
     *s = (Search){.blob = blob, .number = blob->numbers, .settings = *settings, .complete = 1, .count = 1, .end = 1};
-    if (!divide_arena(s, arena_size - skip - sizeof(Search))) return ASR_FST_ARENA_TOO_SMALL;
+    s->room = arena_size - skip - sizeof(Search);
+    if (!divide_arena(s)) return ASR_FST_ARENA_TOO_SMALL;
     s->adaptive_beam = s->settings.beam = smaller(settings->beam, 1e20f);
     s->marks_words = size_of(s, TRANSITION_FLAGS) > 0;
-    s->tokens[0] = (Token){0, 0.0f, 0, NONE};
-    s->nodes[s->num_nodes++] = (Node){0, 0, NONE, NONE, 0};
     survey_labels(s);
     *search = s;
+    return s->fault;
+}
+
+asr_fst_status asr_fst_listen(asr_fst_search *s, uint32_t pause, uint32_t longest, float leak, float unit_cost) {
+    if (!s || s->frame || !pause || pause > MAX_FRAMES / 4 || !longest || longest > MAX_FRAMES / 4 ||
+        !(leak >= 0 && unit_cost >= 0 && unit_cost < 1e6f))
+        return ASR_FST_BAD_ARGUMENT;
+    uint64_t states = size_of(s, INNER_OFFSETS) - 1, size = size_of(s, HMM_COLUMNS);
+    if (s->marks_words) {
+        if (!sound(s, states && states <= MAX_STATES && size >= states && size < 1ul << 24 && !(size % states)))
+            return s->fault;
+        s->loop_states = (uint32_t)states;
+        s->loop_size = (uint32_t)(size - states);
+    }
+    if (!divide_arena(s)) return s->fault = ASR_FST_ARENA_TOO_SMALL;
+    for (uint32_t at = 0; at < s->loop_size; at++) s->loop[at] = INFINITY;
+    survey_labels(s);
+    s->pause = pause;
+    s->longest = longest;
+    s->leak = leak;
+    s->unit_cost = unit_cost;
     return s->fault;
 }
 
@@ -838,7 +908,7 @@ static void close_paths(Search *s) {
         s->offset += (double)least;
     else
         s->complete = 0;
-    if (s->pause) judge_ending(s, least < INFINITY ? least : 0.0f);
+    if (s->pause) judge_ending(s, s->tokens[s->best].cost);
     s->ended = 1;
 }
 
@@ -912,7 +982,8 @@ asr_fst_status asr_fst_partial(asr_fst_search *s, asr_fst_result *result) {
     result->complete = s->ended && s->complete;
     result->narrowed_frames = s->narrowed_frames;
     if (!s->fault && !s->wordless) write_path(s, &writer, result->complete || !s->marks_words);
-    result->misfit = s->ended && !s->complete && s->blob->grammar && result->num_words ? INFINITY : s->worst_misfit;
+    result->misfit = s->worst_misfit * smaller(1.0f, MANY_WORDS / (float)(result->num_words + !result->num_words));
+    if (s->ended && !s->complete && s->blob->grammar && result->num_words) result->misfit = INFINITY;
     result->text[writer.used] = '\0';
     return s->fault ? s->fault : writer.too_long ? ASR_FST_RESULT_TOO_LONG : ASR_FST_OK;
 }

@@ -81,8 +81,9 @@ asr_fst_status asr_fst_begin(asr_fst_search **search, const asr_fst_blob *blob, 
                              void *arena, size_t arena_size);
 
 /* Before the first step: lets the utterance hold any number of sentences, or none, and looks for its end. That comes
- * after `pause` frames without a word, or after fewer once it has `longest`. Each frame is allowed `leak` of misfit. */
-asr_fst_status asr_fst_listen(asr_fst_search *search, uint32_t pause, uint32_t longest, float leak);
+ * after `pause` frames without a word, or after fewer once it has `longest`. Misfit is measured against a
+ * free loop of units, each at `unit_cost`, and each frame is allowed `leak` of it. */
+asr_fst_status asr_fst_listen(asr_fst_search *search, uint32_t pause, uint32_t longest, float leak, float unit_cost);
 
 /* Reads one frame. */
 asr_fst_status asr_fst_step(asr_fst_search *search, const float *log_probs, size_t columns);

@@ -40,6 +40,7 @@ typedef struct {
     float longest;    /* seconds after which a far shorter pause does */
     float max_misfit; /* with a grammar, an utterance that has more is no match */
     float leak;       /* the misfit that each second is allowed */
+    float unit_cost;  /* of each unit in the free loop, against which misfit is measured */
 } asr_fst_options;
 
 typedef enum {

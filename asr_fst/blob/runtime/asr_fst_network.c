@@ -11,10 +11,12 @@
 enum { KERNEL_TIME, STRIDE_TIME, KERNEL_BINS, STRIDE_BINS, PADDING, CHANNELS, SHAPE };
 enum {
     SAMPLE_RATE, WINDOW, HOP, FFT, BINS, STRIDE, DELAY, QUIET_STEPS, VOICE_FROM, VOICE_TO,
-    WIDTH, HIDDEN, BLOCKS, KERNEL, COLUMNS, SHAPES, MAX_CONVOLUTIONS = 3, NUM_NUMBERS = SHAPES + MAX_CONVOLUTIONS * SHAPE
+    WIDTH, HIDDEN, BLOCKS, KERNEL, COLUMNS, SHAPES,
+    MAX_CONVOLUTIONS = 3, NUM_NUMBERS = SHAPES + MAX_CONVOLUTIONS * SHAPE
 };
 enum { RISE, LOUDNESS, MEMORY, GAIN_PRIOR, VOICE_PRIOR, LOWEST, CEILING, INPUT_SCALE, FLOOR, ADAPTS, NUM_CONSTANTS };
-enum { VERSION = 1, NUMBERS_END = 24 + 4 * NUM_NUMBERS, LARGEST = 1 << 17, ROWS = 4, LANES = 8 };
+enum { COSINE, SINE, LOWER_BIN, LOWER_WEIGHT, UPPER_WEIGHT, FREQUENCY };
+enum { VERSION = 1, NUMBERS_END = 24 + 4 * NUM_NUMBERS, LARGEST = 1 << 17, LANES = 8 };
 
 typedef const uint8_t *Bytes;
 
@@ -60,7 +62,7 @@ static inline float exponential(float x) {
     x = at_most(at_least(x, -87.0f), 87.0f);
     int32_t exponent = (int32_t)(x * 1.44269504f + 127.5f);
     float r = x - (float)(exponent - 127) * 0.693147181f;
-    float series = 1 + r * (1 + r * (1 / 2.0f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
+    float series = 1 + r * (1 + r * (0.5f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
     return series * from_bits((uint32_t)exponent << 23);
 }
 
@@ -94,7 +96,7 @@ static uint32_t bins_after(const uint32_t *shape, uint32_t bins) {
 }
 
 static uint64_t matrix_bytes(uint64_t rows, uint64_t columns) { return rows * (8 + columns); }
-static size_t table_bytes(const uint32_t *n) { return 4 * (n[WINDOW] + n[FFT] + 3 * (size_t)(n[FFT] / 2)); }
+static size_t table_bytes(const uint32_t *n) { return 4 * (n[WINDOW] + (1 + FREQUENCY) * (size_t)(n[FFT] / 2)); }
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 static int read_numbers(asr_fst_network *network) {
@@ -135,7 +137,8 @@ static int measure(asr_fst_network *network) {
     levels = larger(levels, scratch);
     if (times != 1 || bytes != network->size || levels > 1L << 22 || past > 1L << 26) return 0;
     network->past = (size_t)past, network->scratch = (size_t)scratch, network->levels = (size_t)levels;
-    network->memory = 8 + sizeof(Stream) + (size_t)(4 * (n[FFT] + n[STRIDE] * n[BINS] + past + 2 * scratch) + 2 * levels);
+    uint64_t floats = n[FFT] + n[STRIDE] * n[BINS] + past + 2 * scratch;
+    network->memory = 8 + sizeof(Stream) + (size_t)(4 * floats + 2 * levels);
     return 1;
 }
 
@@ -181,32 +184,45 @@ static int64_t frame_start(const Stream *s) {
 
 static void read_window(const Stream *s, float *window) {
     int64_t start = frame_start(s), end = (int64_t)s->samples;
-    for (uint32_t index = 0; index < s->n[WINDOW]; index++) {
+    uint32_t length = s->n[WINDOW], last = s->n[FFT] - 1;
+    for (uint32_t index = 0; index < length; index++) window[index] = s->ring[((uint32_t)start + index) & last];
+    if (start >= 0 && start + length <= end) return;
+    for (uint32_t index = 0; index < length; index++) {
         int64_t at = start + index; /* past either end, the audio is mirrored */
         while (at < 0 || at >= end) at = at < 0 ? -at - 1 : 2 * end - 1 - at;
-        window[index] = s->ring[(uint32_t)at & (s->n[FFT] - 1)];
+        window[index] = s->ring[(uint32_t)at & last];
     }
 }
 
+/* Four times the power at one frequency. The even samples were the FFT's real parts and the odd ones its imaginary
+ * parts, so each frequency must be told apart from its mirror image. */
+static float power(const float *re, const float *im, size_t own, size_t mirror, Bytes frequency) {
+    float cosine = real(frequency, COSINE), sine = real(frequency, SINE);
+    float odd_re = im[own] + im[mirror], odd_im = re[mirror] - re[own];
+    float x = re[own] + re[mirror] + odd_re * cosine + odd_im * sine;
+    float y = im[own] - im[mirror] + odd_im * cosine - odd_re * sine;
+    return x * x + y * y;
+}
+
 static void filterbank(Stream *s, float *features) {
-    size_t size = s->n[FFT], length = s->n[WINDOW], bins = s->n[BINS];
-    Bytes turns = s->tables + 4 * length, filters = turns + 4 * size;
-    float *restrict re = s->x, *restrict im = s->y;
-    read_window(s, im);
-    float offset = (1 - 0.97f) * mean(im, length); /* what pre-emphasis leaves of the mean */
-    re[0] = ((1 - 0.97f) * im[0] - offset) * real(s->tables, 0);
-    for (size_t index = 1; index < length; index++)
-        re[index] = (im[index] - 0.97f * im[index - 1] - offset) * real(s->tables, index);
-    memset(re + length, 0, 4 * (size - length));
-    memset(im, 0, 4 * size);
-    fourier(re, im, size, turns);
+    size_t half = s->n[FFT] / 2, length = s->n[WINDOW], bins = s->n[BINS];
+    Bytes turns = s->tables + 4 * length, frequency = turns + 4 * half;
+    float *window = s->y, *re = s->x, *im = re + half;
+    read_window(s, window);
+    float offset = (1 - 0.97f) * mean(window, length); /* what pre-emphasis leaves of the mean */
+    for (size_t index = length; index--;)
+        window[index] = (window[index] - 0.97f * window[index - (index > 0)] - offset) * real(s->tables, index);
+    memset(window + length, 0, 4 * (2 * half - length));
+    for (size_t index = 0; index < half; index++) re[index] = window[2 * index], im[index] = window[2 * index + 1];
+    fourier(re, im, half, turns);
     memset(features, 0, 4 * bins);
-    for (size_t index = 0; index < size / 2; index++) { /* in bit-reversed order, the lower half has the even places */
-        float power = re[2 * index] * re[2 * index] + im[2 * index] * im[2 * index];
-        uint32_t bin = whole(filters, 3 * index);
+    for (size_t place = 0, octave = 1; place < half; place++, frequency += 4 * FREQUENCY) {
+        if (place == 2 * octave) octave = place; /* in bit-reversed order, mirror images face each other in these */
+        float own = power(re, im, place, place ? 3 * octave - 1 - place : 0, frequency) / 4;
+        uint32_t bin = whole(frequency, LOWER_BIN);
         if (bin >= bins - 1) continue;
-        features[bin] += power * real(filters, 3 * index + 1);
-        features[bin + 1] += power * real(filters, 3 * index + 2);
+        features[bin] += own * real(frequency, LOWER_WEIGHT);
+        features[bin + 1] += own * real(frequency, UPPER_WEIGHT);
     }
     for (size_t bin = 0; bin < bins; bin++) features[bin] = logarithm(at_least(features[bin], 1.1920929e-7f));
 }
@@ -233,25 +249,68 @@ static void quantise(int16_t *restrict levels, const float *restrict x, size_t c
         levels[index] = (int16_t)((int32_t)(x[index] * gain + 32768.5f) - 32768);
 }
 
-/* A matrix is each row's scale, each row's bias, and then the rows. Several rows share each load of the input. */
-static void multiply(float *out, Bytes matrix, size_t rows, const int16_t *levels, size_t count, float gain) {
+#if defined(__ARM_FEATURE_SIMD32) && defined(__ARMEL__) && defined(__GNUC__) && !defined(__ARM_NEON)
+/* A Cortex-M4 has no vectors, but it widens bytes 0 and 2 of a word, or 1 and 3, and multiplies such a pair at once. */
+enum { ROWS = 2 };
+
+/* Swaps the middle two of every four levels, to match those pairs, or back. */
+static void arrange(int16_t *levels, size_t count) {
+    for (size_t index = 0; index + 4 <= count; index += 4) {
+        int16_t second = levels[index + 1];
+        levels[index + 1] = levels[index + 2], levels[index + 2] = second;
+    }
+}
+
+static inline int32_t add_four(int32_t sum, uint32_t weights, uint32_t even, uint32_t odd) {
+    uint32_t pair;
+    __asm__("sxtb16 %1, %2\n smlad %0, %1, %3, %0\n sxtb16 %1, %2, ror #8\n smlad %0, %1, %4, %0"
+            : "+&r"(sum), "=&r"(pair) : "r"(weights), "r"(even), "r"(odd));
+    return sum;
+}
+
+static inline void sum_rows(int32_t *sums, const int8_t *a, size_t rows, const int16_t *levels, size_t count) {
+    const int8_t *b = a + (rows > 1) * count;
+    int32_t sum_a = 0, sum_b = 0;
+    for (const int8_t *end = a + count / 4 * 4; a != end; a += 4, b += 4, levels += 4) {
+        uint32_t even = whole((Bytes)levels, 0), odd = whole((Bytes)levels, 1);
+        sum_a = add_four(sum_a, whole((Bytes)a, 0), even, odd);
+        sum_b = add_four(sum_b, whole((Bytes)b, 0), even, odd);
+    }
+    for (size_t index = 0; index < count % 4; index++)
+        sum_a += levels[index] * a[index], sum_b += levels[index] * b[index];
+    sums[0] = sum_a, sums[1] = sum_b;
+}
+#else
+enum { ROWS = 4 };
+
+static void arrange(int16_t *levels, size_t count) { (void)levels, (void)count; }
+
+/* The first rows of those that are left share each load of the levels. */
+static inline void sum_rows(int32_t *sums, const int8_t *a, size_t rows, const int16_t *levels, size_t count) {
+    const int8_t *b = a + (rows > 1) * count, *c = b + (rows > 2) * count, *d = c + (rows > 3) * count;
+    int32_t sum_a = 0, sum_b = 0, sum_c = 0, sum_d = 0;
+    for (size_t index = 0; index < count; index++) {
+        sum_a += levels[index] * (int16_t)a[index];
+        sum_b += levels[index] * (int16_t)b[index];
+        sum_c += levels[index] * (int16_t)c[index];
+        sum_d += levels[index] * (int16_t)d[index];
+    }
+    sums[0] = sum_a, sums[1] = sum_b, sums[2] = sum_c, sums[3] = sum_d;
+}
+#endif
+
+/* A matrix is each row's scale, each row's bias, and then the rows. */
+static void multiply(float *out, Bytes matrix, size_t rows, int16_t *levels, size_t count, float gain) {
     const int8_t *weights = (const int8_t *)matrix + 8 * rows;
     float unit = 1 / gain;
+    arrange(levels, count);
     for (size_t row = 0; row < rows; row += ROWS) {
-        size_t left = rows - row;
-        const int8_t *a = weights + row * count, *b = a + (left > 1) * count;
-        const int8_t *c = b + (left > 2) * count, *d = c + (left > 3) * count;
-        int32_t sum_a = 0, sum_b = 0, sum_c = 0, sum_d = 0;
-        for (size_t index = 0; index < count; index++) {
-            sum_a += levels[index] * (int16_t)a[index];
-            sum_b += levels[index] * (int16_t)b[index];
-            sum_c += levels[index] * (int16_t)c[index];
-            sum_d += levels[index] * (int16_t)d[index];
-        }
-        const int32_t sums[ROWS] = {sum_a, sum_b, sum_c, sum_d};
-        for (size_t k = 0; k < ROWS && k < left; k++)
-            out[row + k] = (float)sums[k] * unit * real(matrix, row + k) + real(matrix, rows + row + k);
+        int32_t sums[ROWS];
+        sum_rows(sums, weights + row * count, rows - row, levels, count);
+        for (size_t k = 0; k < ROWS && row + k < rows; k++) out[row + k] = (float)sums[k];
     }
+    arrange(levels, count);
+    for (size_t row = 0; row < rows; row++) out[row] = out[row] * unit * real(matrix, row) + real(matrix, rows + row);
 }
 
 /* In place. */
@@ -319,7 +378,8 @@ static void residual_block(Stream *s) {
     linear(s, y, width, s->n[HIDDEN]);
     rectify(y, s->n[HIDDEN]);
     linear(s, y, s->n[HIDDEN], width);
-    for (size_t index = 0; index < width; index++) s->x[index] = window[(kernel - 1 - ahead) * width + index] + y[index];
+    const float *own = window + (kernel - 1 - ahead) * width;
+    for (size_t index = 0; index < width; index++) s->x[index] = own[index] + y[index];
 }
 
 /* ---- A step ---- */
@@ -331,7 +391,8 @@ static void weigh_step(Stream *s, float level, float above_usual) {
     slide(depths, s->n[QUIET_STEPS], &depth, 1);
     for (uint32_t index = 0; index < s->n[QUIET_STEPS]; index++) deepest = at_least(depths[index], deepest);
     float speech = at_most(at_least((deepest - depth) / constant[RISE] - 1, 0), 1) * (float)s->n[STRIDE];
-    float kept = exponential(-speech / constant[MEMORY]), weight = speech * exponential(constant[LOUDNESS] * above_usual);
+    float kept = exponential(-speech / constant[MEMORY]);
+    float weight = speech * exponential(constant[LOUDNESS] * above_usual);
     s->heard = s->heard * kept + speech;
     s->total = s->total * kept + weight;
     s->share = weight / at_least(s->total, 1e-12f);
@@ -351,11 +412,11 @@ static void normalise(Stream *s) {
     weigh_step(s, level, mean(frame + first, voiced));
     for (size_t bin = 0; bin < bins; bin++) means[bin] += s->share * (frame[bin] - means[bin]);
     float gain = mean(means, bins), known_gain = gain * s->heard / (s->heard + s->constant[GAIN_PRIOR]);
-    float trust = s->heard / (s->heard + s->constant[VOICE_PRIOR]);
+    float trust = s->heard / (s->heard + s->constant[VOICE_PRIOR]), scale = s->constant[INPUT_SCALE];
     for (size_t bin = 0; bin < bins; bin++) frame[bin] = real(usual, bin) + known_gain + (means[bin] - gain) * trust;
     for (size_t row = 0; row < stride * bins; row += bins)
         for (size_t bin = 0; bin < bins; bin++)
-            s->x[row + bin] = at_least(s->group[row + bin] - frame[bin], s->constant[LOWEST]) * s->constant[INPUT_SCALE];
+            s->x[row + bin] = at_least(s->group[row + bin] - frame[bin], s->constant[LOWEST]) * scale;
 }
 
 static void log_softmax(float *x, float *scratch, size_t count) {

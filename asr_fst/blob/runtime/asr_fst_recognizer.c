@@ -27,7 +27,7 @@ static asr_fst_status begin_utterance(Recognizer *r) {
     r->frames = 0;
     if (status) return status;
     return asr_fst_listen(r->search, frames_in(r, options->pause), frames_in(r, options->longest),
-                          options->leak * r->frame_seconds);
+                          options->leak * r->frame_seconds, options->unit_cost);
 }
 
 /* Rejects a result, or else counts its frames from the start of the audio. */
@@ -68,7 +68,8 @@ asr_fst_status asr_fst_start(asr_fst_recognizer **recognizer, const asr_fst_netw
     if (!network->data || network->columns != blob->columns || !(options->max_misfit >= 0)) return ASR_FST_BAD_ARGUMENT;
     if (!arena || arena_size < used) return ASR_FST_ARENA_TOO_SMALL;
     Recognizer *r = (void *)((char *)arena + skip);
-    *r = (Recognizer){.blob = blob, .options = *options, .arena = (char *)arena + used, .arena_size = arena_size - used};
+    *r = (Recognizer){.blob = blob, .options = *options, .arena = (char *)arena + used};
+    r->arena_size = arena_size - used;
     r->frame_seconds = (float)network->frame_samples / (float)network->sample_rate;
     r->stream = asr_fst_start_stream(network, r + 1);
     asr_fst_status status = begin_utterance(r);
