@@ -9,7 +9,7 @@ LAYERS = (
     "__main__ cli report recipe scoring recognize train compat align nn loss features data search lattice blob "
     "graph hmm g2p lm hub lang fst io jobs"
 )
-PLUMBING = "jit settings textio errors __init__"
+PLUMBING = "devices jit settings textio errors __init__"
 
 
 def test_imports_point_one_way():

@@ -8,12 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr_fst.devices import upload
 from asr_fst.errors import InputError
 from asr_fst.fst.core import ARC, Fst
-from asr_fst.graph.batch import GraphBatch
+from asr_fst.graph.batch import GraphBatch, check_lengths
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import Topology, get_topology
-from asr_fst.loss.graph_loss import LogTotals, graph_loss, native_log_totals, topology_denominator
+from asr_fst.loss.graph_loss import (
+    LogTotals,
+    WithGradient,
+    graph_loss,
+    native_log_totals,
+    stays_on_gpu,
+    summable,
+    topology_denominator,
+)
 
 Lengths = Tensor | Sequence[int] | int
 
@@ -67,6 +76,17 @@ def _linear_graphs(tokens: np.ndarray, sizes: np.ndarray, hmms: Hmms) -> GraphBa
     return GraphBatch.from_joined(Fst(offsets, arcs, final), ends - sizes, hmms)
 
 
+def _plain_on_gpu(log_probs: Tensor, lengths: np.ndarray, tokens: np.ndarray, sizes: np.ndarray) -> Tensor | None:
+    """The losses of plain CTC, unless the transcripts are too long for its own kernel."""
+    from asr_fst.loss.forward_backward_gpu import MAX_CHAIN, ctc_gpu
+
+    if 2 * sizes.max() >= MAX_CHAIN:
+        return None
+    check_lengths(log_probs.shape, lengths, 2 * sizes + 1)
+    log_probs = summable(log_probs)
+    return -WithGradient.apply(log_probs, *ctc_gpu(tokens, sizes, log_probs.detach(), lengths))
+
+
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
@@ -105,11 +125,12 @@ def ctc_loss(
         raise InputError(f"targets must lie in 0..{hmms.num_units - 1} and not be the blank; found {tokens[wrong][0]}")
     if blank:
         log_probs, tokens = log_probs.roll(-blank, 2), (tokens - blank) % hmms.num_units
-    losses = graph_loss(
-        log_probs, lengths, _linear_graphs(tokens, sizes, hmms), denominator, log_totals=loss_engine(engine)
-    )
+    plain = denominator is None and engine == "native" and stays_on_gpu(log_probs)
+    if not plain or (losses := _plain_on_gpu(log_probs, lengths, tokens, sizes)) is None:
+        graphs = _linear_graphs(tokens, sizes, hmms)
+        losses = graph_loss(log_probs, lengths, graphs, denominator, log_totals=loss_engine(engine))
     if zero_infinity:
         losses = losses.masked_fill(losses == torch.inf, 0)
     if reduction == "mean":
-        return (losses / torch.from_numpy(len(sizes) * np.maximum(sizes, 1)).to(losses)).sum()
+        return (losses / upload(len(sizes) * np.maximum(sizes, 1), losses.device)).sum()
     return losses.sum() if reduction == "sum" else losses

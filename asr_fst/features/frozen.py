@@ -71,7 +71,8 @@ def with_enough_samples(samples: np.ndarray, rate: int) -> np.ndarray:
 def _runner(layers: FrozenLayers, precision: str) -> Callable[[np.ndarray], np.ndarray]:
     import torch
 
-    from asr_fst.hub.fast import best_device, speed_up
+    from asr_fst.devices import best_device
+    from asr_fst.hub.fast import speed_up
 
     network = speed_up(layers.network(), device := best_device(), precision)
 

@@ -63,15 +63,20 @@ class GraphBatch:
 
     def check(self, shape: Sequence[int], lengths: np.ndarray) -> None:
         """Refuses emissions (frames x batch x columns) that a kernel could not safely read with these graphs."""
-        frames, count, columns = shape
-        if lengths.shape != (count,) or count != len(self.spans):
-            raise InputError(f"there are {count} utterances, {lengths.size} lengths and {len(self.spans)} graphs")
-        if lengths.min() < 0 or lengths.max() > frames:
-            raise InputError(f"the input lengths must lie between 0 and the {frames} frames given")
-        if columns < self.hmms.num_columns:
-            raise InputError(f"the graphs read {self.hmms.num_columns} columns, and the emissions have {columns}")
-        if (lengths * self.sizes).max() > MAX_CELLS:
-            raise InputError(f"an utterance's frames times its states pass the limit of {MAX_CELLS:,}; split it")
+        check_lengths(shape, lengths, self.sizes)
+        if shape[2] < self.hmms.num_columns:
+            raise InputError(f"the graphs read {self.hmms.num_columns} columns, and the emissions have {shape[2]}")
+
+
+def check_lengths(shape: Sequence[int], lengths: np.ndarray, states: np.ndarray) -> None:
+    """Refuses lengths that do not fit emissions of this shape, or graphs with so many states."""
+    frames, count, _ = shape
+    if lengths.shape != (count,) or count != len(states):
+        raise InputError(f"there are {count} utterances, {lengths.size} lengths and {len(states)} graphs")
+    if lengths.min() < 0 or lengths.max() > frames:
+        raise InputError(f"the input lengths must lie between 0 and the {frames} frames given")
+    if (lengths * states).max() > MAX_CELLS:
+        raise InputError(f"an utterance's frames times its states pass the limit of {MAX_CELLS:,}; split it")
 
 
 @kernel

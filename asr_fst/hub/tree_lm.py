@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from asr_fst.devices import best_device
 from asr_fst.errors import InputError
-from asr_fst.hub.fast import best_device, speed_up
+from asr_fst.hub.fast import speed_up
 from asr_fst.hub.source import Source
 
 _IN_TREE = "in_tree"

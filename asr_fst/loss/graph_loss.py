@@ -2,7 +2,12 @@
 
 import functools
 import importlib.util
+import logging
+import os
+import shutil
+import sysconfig
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,32 +26,54 @@ LogTotals = Callable[[Tensor, np.ndarray, GraphBatch, np.ndarray | None], Tensor
 
 @functools.cache
 def _has_triton() -> bool:
-    return importlib.util.find_spec("triton") is not None
+    """Triton builds its launcher in C when it is first used."""
+    if importlib.util.find_spec("triton") is None:
+        missing = "Triton"
+    elif not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        missing = "a C compiler"
+    elif not Path(sysconfig.get_paths()["include"], "Python.h").exists():
+        missing = "Python's C headers (python3-dev)"
+    else:
+        return True
+    logging.getLogger(__name__).warning("the loss runs on the CPU, which is slower; a GPU needs %s for it", missing)
+    return False
 
 
-class _LogTotal(torch.autograd.Function):
+def stays_on_gpu(log_probs: Tensor) -> bool:
+    return log_probs.is_cuda and len(log_probs) > 0 and _has_triton()
+
+
+def summable(log_probs: Tensor) -> Tensor:
+    """As the kernels read them."""
+    return (log_probs if log_probs.dtype == torch.float64 else log_probs.float()).contiguous()
+
+
+class WithGradient(torch.autograd.Function):
+    """`apply(log_probs, totals, posteriors)` gives the totals, with the posteriors as their gradient."""
+
     @staticmethod
-    def forward(ctx: Any, log_probs: Tensor, lengths: np.ndarray, graphs: GraphBatch, counts: Any) -> Tensor:
-        if log_probs.is_cuda and _has_triton():
-            from asr_fst.loss.forward_backward_gpu import forward_backward_gpu
-
-            totals, posteriors, found = forward_backward_gpu(graphs, log_probs.detach(), lengths, counts is not None)
-        else:
-            emissions = log_probs.detach().cpu().numpy()
-            *arrays, found = forward_backward(graphs, emissions, lengths, counts is not None, torch.get_num_threads())
-            totals, posteriors = (torch.from_numpy(array).to(log_probs) for array in arrays)
-        if counts is not None:
-            counts += found
+    def forward(ctx: Any, log_probs: Tensor, totals: Tensor, posteriors: Tensor) -> Tensor:
         ctx.save_for_backward(posteriors)
         return totals
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return ctx.saved_tensors[0] * gradient[:, None], None, None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.saved_tensors[0] * gradient[:, None], None, None
 
 
-native_log_totals: LogTotals = _LogTotal.apply
+def native_log_totals(log_probs: Tensor, lengths: np.ndarray, graphs: GraphBatch, counts: np.ndarray | None) -> Tensor:
+    if stays_on_gpu(log_probs):
+        from asr_fst.loss.forward_backward_gpu import forward_backward_gpu
+
+        totals, posteriors, found = forward_backward_gpu(graphs, log_probs.detach(), lengths, counts is not None)
+    else:
+        emissions = log_probs.detach().cpu().numpy()
+        *arrays, found = forward_backward(graphs, emissions, lengths, counts is not None, torch.get_num_threads())
+        totals, posteriors = (torch.from_numpy(array).to(log_probs) for array in arrays)
+    if counts is not None:
+        counts += found
+    return WithGradient.apply(log_probs, totals, posteriors)
 
 
 def graph_loss(
@@ -65,7 +92,7 @@ def graph_loss(
     is added to `log_probs` on the paths of `graphs`, and not on the denominator's.
     """
     lengths = np.asarray(lengths.cpu() if isinstance(lengths, Tensor) else lengths, np.int64)
-    log_probs = (log_probs if log_probs.dtype == torch.float64 else log_probs.float()).contiguous()
+    log_probs = summable(log_probs)
     loss = -log_totals(log_probs if guide is None else log_probs + guide, lengths, graphs, counts)
     if denominator is None:
         return loss

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from asr_fst.devices import best_device
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features, Utterance
 from asr_fst.features.frozen import FrozenLayers
@@ -18,7 +19,6 @@ from asr_fst.features.segments import LONGEST
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE
 from asr_fst.hub.encoders import load_base
-from asr_fst.hub.fast import best_device
 from asr_fst.hub.source import Source
 from asr_fst.jobs.atomic import atomic_file
 from asr_fst.nn.adapted import AdaptedEncoder

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from asr_fst.devices import best_device
 from asr_fst.features.frozen import with_enough_samples
 from asr_fst.hub.ctc import CtcVocabulary
-from asr_fst.hub.fast import best_device, speed_up
+from asr_fst.hub.fast import speed_up
 from asr_fst.hub.source import Source
 
 _PROBES = (0.32, 0.96)  # seconds; their difference is a multiple of every usual frame shift

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr_fst.devices import upload
 from asr_fst.features.augment import add_noise, change_gain, mix, reverberate, spec_augment, warp_matrices
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.padding import pad_frames
@@ -79,7 +80,7 @@ class StoredLoader(ABC):
         return self._plans[epoch]
 
     def _moved(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.processes.device)
+        return upload(array, self.processes.device)
 
     def _load(self, scenes: list[Scene]) -> Batch:
         ids = [utterance.id for scene in scenes for utterance in scene.utterances]

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from asr_fst.hub.fast import best_device
+from asr_fst.devices import best_device
 
 
 @dataclass(frozen=True)
