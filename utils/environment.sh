@@ -7,15 +7,23 @@ is_checkout() {
 
 # Brings the checkout's .venv up to date with the package's requirements and the extras $1.
 update_venv() {
-  local venv=$root/.venv wanted
-  wanted="$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum) $root $1"
+  local venv=$root/.venv wanted version python
+  version=$(<"$root/.python-version")
+  wanted="$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum) $version $root $1"
   grep -qsxF "$wanted" "$venv/installed.txt" && return
-  if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
-    echo "Error: asr-fst needs Python 3.10 or later as python3" >&2
-    return 1
+  if [ ! -x "$venv/bin/pip$version" ]; then
+    if [ -x "$venv/bin/pip" ]; then
+      echo "Error: asr-fst needs Python $version, and $venv has another; remove that folder" >&2
+      return 1
+    fi
+    # In the checkout, so that pyenv and its like read .python-version.
+    if ! python=$(cd "$root" && "python$version" -c 'import sys; print(sys.executable)' 2>/dev/null); then
+      echo "Error: asr-fst needs Python $version, as python$version on the PATH" >&2
+      return 1
+    fi
   fi
   echo "Setting up $venv; this happens once." >&2
-  { [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"; } &&
+  { [ -z "$python" ] || "$python" -m venv "$venv"; } &&
     (cd "$root" && .venv/bin/python -m pip install -q --disable-pip-version-check -c constraints.txt -e ".[$1]") >&2 &&
     echo "$wanted" >>"$venv/installed.txt"
 }

@@ -1,4 +1,4 @@
-"""Unpacks tar archives. Python's own filter for unsafe members is missing before 3.11.4."""
+"""Unpacks tar archives. Unlike Python's own filter, it refuses one that is damaged near its end."""
 
 import gzip
 import lzma

@@ -11,7 +11,6 @@ from typing import Any
 
 import av
 import numpy as np
-from av.audio.plane import AudioPlane
 
 from asr_fst.errors import InputError
 
@@ -24,7 +23,6 @@ _FORMATS = (
 )
 _MAGIC = re.compile(rb"RIF[FX]|RF64|riff|fLaC|OggS|NIST|ID3[\2-\4]|FORM|\.snd|caff|\x1aE\xdf\xa3|\0\0\0.ftyp")
 _TAG = re.compile(rb"\0*(ID3|TAG|APETAGEX)|\0?[\w ]{4}...\0", re.DOTALL)  # or a WAV chunk's name and size
-_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 _SLACK = 0.2  # seconds by which a lossy codec's times may be off
 _NEW_CLOCK = 30  # seconds; a longer jump in time is not missing audio
 
@@ -33,7 +31,7 @@ Block = tuple[int, np.ndarray]  # a rate, and float32 samples x channels
 
 def _open(file: Any, form: str | None = None, **options: str) -> Any:
     options |= {"protocol_whitelist": "none", "format_whitelist": form or _FORMATS}
-    return av.open(file, "r", form, container_options=options, metadata_errors="ignore")
+    return av.open(file, "r", form, container_options=options)
 
 
 class _Stream:
@@ -177,9 +175,7 @@ def _stated_seconds(stream: Any, kind: str) -> float:
 
 
 def _samples(frame: av.AudioFrame) -> np.ndarray:
-    # Before version 18, PyAV's `to_ndarray` crashes on eight planes.
-    channels, form = frame.layout.nb_channels, frame.format
-    planes: list[Any] = [AudioPlane(frame, index) for index in range(channels if form.is_planar else 1)]
-    dtype, count = _SAMPLE_TYPES[form.packed.name], frame.samples * channels // len(planes)
-    samples = np.array([np.frombuffer(plane, dtype, count) for plane in planes], np.float32).T.reshape(-1, channels)
-    return samples if dtype[0] == "f" else (samples - 128 if dtype == "u1" else samples) * 2.0 ** (1 - form.bits)
+    form, values = frame.format, frame.to_ndarray()
+    samples = values.astype(np.float32).T.reshape(-1, frame.layout.nb_channels)
+    kind = values.dtype.kind
+    return samples if kind == "f" else (samples - 128 if kind == "u" else samples) * 2.0 ** (1 - form.bits)

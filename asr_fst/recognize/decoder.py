@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_h
 from asr_fst.search.search import Search
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
     from asr_fst.graph.hotwords import Hotword
 
 _BEAM, _WIDEST_BEAM = 10.0, 50.0
@@ -54,7 +52,7 @@ class Decoder:
         *,
         frame_shift: float | None = None,
         hotword_boost: float = _BOOST,
-        **settings: "Unpack[SearchOptions]",
+        **settings: Unpack[SearchOptions],
     ) -> None:
         if frame_shift is not None and not 0 < frame_shift < math.inf:
             raise InputError(f"the frame shift is {frame_shift}; it must be a positive number of seconds")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -29,9 +29,6 @@ from asr_fst.recognize.stream import Stream
 from asr_fst.search.free_loop import unit_cost_for
 from asr_fst.search.load import load_settings
 from asr_fst.search.settings import BOOST, MAX_MISFIT, PAUSE, SearchSettings
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _BLOCK = 1 << 16  # samples
 _PRETRAINED_BOOST = 12.0  # Such a model is sure of its own spelling of a name.
@@ -63,7 +60,7 @@ class Recognizer:
         longest: float = LONGEST,
         precision: str = "auto",
         max_misfit: float | None = None,
-        **settings: "Unpack[SearchOptions]",
+        **settings: Unpack[SearchOptions],
     ) -> None:
         if graph and lm:
             raise InputError("give a graph (--graph) or an LM (--lm-text), not both")
