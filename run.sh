@@ -8,6 +8,10 @@ root=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 . "$root/utils/recipe.sh"
 
 stage_0() { # data
+  if [ -n "$segment_with" ]; then
+    step segment local/segment.py "$segment_with" "$corpus" "$segmented" --language="$language" --skip-bad="$skip_bad"
+    corpus=$segmented
+  fi
   step data local/prepare_corpus.py "$data" --corpus="$corpus" --url="$corpus_url" --script="$prepare_script" \
     --downloads="$downloads" --held-out="$held_out" --max-utterances="$max_utterances" \
     --train-hours="$train_hours" --run-commands="$run_commands" --skip-bad="$skip_bad"
@@ -86,7 +90,7 @@ stage_7() { # rescore: the weights are chosen on dev, and only then applied to t
 }
 
 stage_8() { # export: the weights are chosen, and the errors counted, with the very files that are shipped
-  step blob steps/export_blob.py "$decoding_graph" "$export/graph.wfst" --runtime --layout="$layout" \
+  step blob steps/export_blob.py "$decoding_graph" "$export/graph.wfst" --runtime --lexicon --layout="$layout" \
     --model="$own_model" --emissions="${pretrained:+$emissions/dev.npz}"
   if $onnx; then
     step onnx steps/export_onnx.py "$model" "$export" "${onnx_options[@]}"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = (
-    "__main__ cli report recipe scoring recognize train compat align nn loss features data search lattice blob "
-    "graph hmm g2p lm hub lang fst io jobs"
+    "__main__ cli report recipe longform scoring recognize train compat align nn loss features data search lattice "
+    "blob graph hmm g2p lm hub lang fst io jobs"
 )
 PLUMBING = "devices jit settings textio errors __init__"
 

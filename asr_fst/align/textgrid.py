@@ -3,25 +3,24 @@
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-Interval = tuple[float, float, str]  # start and end in seconds, and text
+from asr_fst.lattice.hypothesis import Word
 
 
-def textgrid_name(utterance: str) -> str:
+def file_stem(utterance: str) -> str:
     """A file name for any utterance id: what a path would take for something else is percent-encoded."""
-    return "".join(c if c.isalnum() else quote(c, safe="") for c in utterance) + ".TextGrid"
+    return "".join(c if c.isalnum() else quote(c, safe="") for c in utterance)
 
 
-def _with_gaps(intervals: Sequence[Interval], duration: float) -> list[Interval]:
+def _with_gaps(intervals: Sequence[Word], duration: float) -> list[tuple[float, float, str]]:
     """Praat wants a tier's intervals to cover its whole time."""
-    covered: list[Interval] = []
-    reached = 0.0
-    for start, end, text in [*intervals, (duration, duration, "")]:
+    covered, reached = [], 0.0
+    for text, start, end, _ in [*intervals, Word("", duration, duration)]:
         covered += [(reached, start, ""), (start, end, text)]
         reached = end
     return [interval for interval in covered if interval[0] < interval[1]]
 
 
-def textgrid(tiers: Mapping[str, Sequence[Interval]], duration: float) -> str:
+def textgrid(tiers: Mapping[str, Sequence[Word]], duration: float) -> str:
     """A TextGrid in Praat's long text form, with an interval tier for each entry."""
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", "xmin = 0", f"xmax = {duration}"]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]

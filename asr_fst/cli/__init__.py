@@ -18,7 +18,7 @@ from asr_fst.errors import InputError
 from asr_fst.recipe.layout import maker_hint
 
 _GROUPS = {
-    "Everyday": "transcribe new-recipe score info",
+    "Everyday": "transcribe align-audio segment new-recipe score info",
     "Data": "prepare-data prepare-corpus validate-data-dir fix-data-dir "
     "subset-data-dir split-data-dir combine-data-dirs",
     "Lexicon, LM and graph": "prepare-lang validate-lang g2p train-lm perplexity arpa-to-fst compile-hlg",

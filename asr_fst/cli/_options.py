@@ -45,3 +45,10 @@ precision_option = click.option(
     default="auto",
     help="Of a pretrained network. auto is int8 on x86 CPUs, with bfloat16 where the hardware has it.",
 )
+
+
+def text_aligner_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The arguments of `TextAligner`."""
+    command = click.option("--language", default="", help="An ISO 639 code, in which numbers are read out.")(command)
+    lang = click.option("--lang", type=INPUT, help="The model's lang dir.  [default: the one in MODEL, or beside it]")
+    return lang(precision_option(command))

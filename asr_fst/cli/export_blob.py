@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     type=click.IntRange(3, 32),
     help="Bits of a cost; 32 loses nothing.  [default: 12, but 10 in a large static and 7 in a large factored blob]",
 )
+@click.option("--lexicon", is_flag=True, help="Also copy the lexicon beside OUT, for align-audio.")
 @click.option("--runtime", is_flag=True, help="Write the C runtime, asr_fst.c and asr_fst.h, beside the blob.")
 @click.option("--lm", type=INPUT, help="With a lang dir: the LM, in any form that compile-hlg reads.")
 @click.option("--topology", help="With a lang dir and no model: a name or a file.  [default: ctc]")
@@ -45,6 +46,7 @@ def command(
     emissions: Path | None,
     cost_bits: int | None,
     runtime: bool,
+    lexicon: bool,
     lm: Path | None,
     topology: str | None,
     open_vocabulary: bool,
@@ -60,10 +62,13 @@ def command(
     from asr_fst.blob.write import write_blob, write_factored, write_runtime
     from asr_fst.graph.speller import UNKNOWN_COST
     from asr_fst.jobs.outputs import check_file, refuse_overwriting
+    from asr_fst.lang.lang import LEXICON_DIR, copy_lexicon
     from asr_fst.search.emissions import Emissions
 
     refuse_overwriting(out, graph, *filter(None, [lm]))
     check_file(out, BLOB)
+    if lexicon and not ((lang := graph if is_lang_dir(graph) else graph / "lang") / "lexicon.txt").exists():
+        raise click.UsageError("--lexicon needs a graph dir or a lang dir")
     frame_shift = frame_shift or (Emissions(emissions).frame_shift if emissions else None)
     if unknown_cost is not None and not open_vocabulary:
         raise click.UsageError("--unknown-cost needs --open-vocabulary")
@@ -82,6 +87,8 @@ def command(
     else:
         loaded = _load(graph, model)
         write_blob(replace(loaded, frame_shift=frame_shift or loaded.frame_shift), out, layout, cost_bits)
+    if lexicon:
+        copy_lexicon(lang, out.parent / LEXICON_DIR)
     if runtime:
         write_runtime(out.parent)
     click.echo(f"{out}: {out.stat().st_size:,} bytes")

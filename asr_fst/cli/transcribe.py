@@ -30,7 +30,7 @@ def _channel(ctx: click.Context, param: click.Parameter, text: str | None) -> in
     "--lm-text", type=INPUT, help="For a Hugging Face model: build a graph from this plain text or ARPA file."
 )
 @click.option(
-    "--format", "form", type=click.Choice(["text", "ctm", "json", "srt"]), help="[default: by --output, or text]"
+    "--format", "form", type=click.Choice(["text", "ctm", "json", "srt", "vtt"]), help="[default: by --output, or text]"
 )
 @click.option(
     "--output", "-o", help="A file, or a folder (ending in /) for a file a recording.  [default: standard output]"

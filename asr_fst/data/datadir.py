@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -105,8 +105,11 @@ class DataDir:
         hours = sum(s.duration for s in self.supervisions) / 3600
         return f"{len(self):,} utterances, {len(set(self.speakers.values())):,} speakers, {hours:.2f} hours"
 
-    def save(self, folder: str | Path, back_up: bool = False) -> None:
-        """Edits of an earlier `text` there carry over. Equal data gives equal bytes, so later stages see no change."""
+    def save(self, folder: str | Path, back_up: bool = False, notes: Mapping[str, str] = {}) -> None:
+        """Edits of an earlier `text` there carry over. Equal data gives equal bytes, so later stages see no change.
+
+        `notes` are more files to write, by name.
+        """
         folder = Path(folder)
         if (folder / "wav.scp").exists():
             raise InputError("this is a Kaldi data dir, whose wav.scp would count; name another folder", folder)
@@ -123,6 +126,8 @@ class DataDir:
                 (new / name).write_bytes(gzip.compress(lines.encode(), 6, mtime=0))
             _write_table(new / "utt2spk", data.speakers)
             _write_table(new / "utt2dur", {s.id: s.duration for s in data.supervisions})
+            for name, text in notes.items():
+                (new / name).write_text(text, encoding="utf-8")
             if self.skipped:
                 write_skipped(new / SKIPPED, self.skipped)
 

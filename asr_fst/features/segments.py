@@ -1,6 +1,6 @@
 """Cuts endless audio into utterances where it is quiet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +86,12 @@ class Splitter:
         self._rest = values[whole:]
         return [piece for at in range(0, whole, self._size) for piece in self._add(values[at : at + self._size])]
 
+    def pieces(self, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+        """Those of a whole recording."""
+        for block in blocks:
+            yield from self.push(block)
+        yield from self.finish()
+
     def finish(self) -> list[Piece]:
         """The last pieces."""
         pieces = list(self._add(self._rest)) if len(self._rest) else []
@@ -116,21 +122,21 @@ class Splitter:
         self._done += cut
 
 
-def _fitted(log_probs: np.ndarray, frames: int) -> np.ndarray:
+def fitted(log_probs: np.ndarray, frames: int) -> np.ndarray:
     """A piece's output with this many frames. It repeats its last, or loses one that repeats its neighbour."""
-    while len(log_probs) > frames:
+    while len(log_probs) > max(frames, 1):
         changes = np.abs(np.diff(np.exp(log_probs[-_NEAR_CUT:].clip(max=0)), axis=0)).sum(1)
         log_probs = np.delete(log_probs, -1 - int(changes[::-1].argmin()), axis=0)
-    return np.pad(log_probs, ((0, frames - len(log_probs)), (0, 0)), "edge")
+    return np.pad(log_probs, ((0, max(frames - len(log_probs), 0)), (0, 0)), "edge")[:frames]
 
 
 def in_pieces(
     values: np.ndarray, splitter: Splitter, run: Callable[[np.ndarray], np.ndarray], frame_shift: float
 ) -> np.ndarray:
     """Runs a model on each piece. A piece starts at the frame nearest its time, so that times do not drift."""
-    pieces = splitter.push(values) + splitter.finish()
+    pieces = list(splitter.pieces([values]))
     if len(pieces) < 2:
         return run(values)
     lengths = np.diff([round(piece.start / frame_shift) for piece in pieces])
-    parts = [_fitted(run(piece.values), frames) for piece, frames in zip(pieces, lengths, strict=False)]
+    parts = [fitted(run(piece.values), frames) for piece, frames in zip(pieces, lengths, strict=False)]
     return np.concatenate([*parts, run(pieces[-1].values)])

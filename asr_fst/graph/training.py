@@ -16,11 +16,34 @@ from asr_fst.lang.lang import Lang
 _CACHED_GRAPHS = 20_000
 
 Arc = tuple[int, int, int, int, float]  # source, destination, input label, output label, cost
+Ways = Sequence[tuple[list[int], float]]  # to say a word: the labels and the cost of each
 
 
-def _from_arcs(arcs: Sequence[Arc], final: Sequence[float]) -> Fst:
+def from_arc_list(arcs: Sequence[Arc], final: Sequence[float]) -> Fst:
     src, dst, ilabel, olabel, cost = np.array(arcs).reshape(-1, 5).T
     return Fst.from_arcs(src, dst, ilabel, olabel, cost, final)
+
+
+def transcript_arcs(words: Sequence[Ways], silence: int, sil_prob: float) -> tuple[list[Arc], list[float], list[int]]:
+    """The arcs and final costs of a transcript's graph, and the state before each word and after the last."""
+    sil_prob = sil_prob if silence else 0.0
+    arcs: list[Arc] = []
+    between, size = [0], 1
+    for position in range(len(words) + 1):
+        sources = {between[-1]: -math.log1p(-sil_prob)}
+        if sil_prob:
+            arcs.append((between[-1], size, 4 * silence, 0, -math.log(sil_prob)))
+            sources[size], size = 0.0, size + 1
+        if position == len(words):
+            break
+        between.append(size)
+        size += 1
+        for labels, cost in words[position]:
+            states = [*range(size, size + len(labels) - 1), between[-1]]
+            size += len(labels) - 1
+            arcs += [(state, states[0], labels[0], position + 1, cost + more) for state, more in sources.items()]
+            arcs += [(states[k - 1], states[k], labels[k], 0, 0.0) for k in range(1, len(labels))]
+    return arcs, [sources.get(state, math.inf) for state in range(size)], between
 
 
 class TranscriptGraphs:
@@ -45,29 +68,16 @@ class TranscriptGraphs:
 
     def _graph(self, words: tuple[str, ...]) -> Fst:
         """It has no epsilon. The output label on a word's first arc is the word's position, from 1."""
-        sil_prob = self.lang.sil_prob if self.lang.silence else 0.0
-        arcs: list[Arc] = []
-        last, size = 0, 1
-        for position in range(len(words) + 1):
-            sources = {last: -math.log1p(-sil_prob)}
-            if sil_prob:
-                arcs.append((last, size, 4 * self.lang.silence, 0, -math.log(sil_prob)))
-                sources[size], size = 0.0, size + 1
-            if position == len(words):
-                break
-            last, size = size, size + 1
-            for labels, cost in self.pronunciations(words[position]):
-                states = [*range(size, size + len(labels) - 1), last]
-                size += len(labels) - 1
-                arcs += [(state, states[0], labels[0], position + 1, cost + more) for state, more in sources.items()]
-                arcs += [(states[k - 1], states[k], labels[k], 0, 0.0) for k in range(1, len(labels))]
-        graph = _from_arcs(arcs, [sources.get(state, math.inf) for state in range(size)])
+        arcs, final, _ = transcript_arcs(list(map(self.pronunciations, words)), self.lang.silence, self.lang.sil_prob)
+        graph = from_arc_list(arcs, final)
         return apply_context(graph, self.tree) if self.tree else graph
 
 
 def unit_loop(num_units: int) -> Fst:
     """Any units, at no cost. They meet in one state, so the expansion has few arcs however many units there are."""
-    return _from_arcs([(0, 1, 0, 0, 0.0), *((1, 0, 4 * unit, 0, 0.0) for unit in range(1, num_units))], [0, math.inf])
+    return from_arc_list(
+        [(0, 1, 0, 0, 0.0), *((1, 0, 4 * unit, 0, 0.0) for unit in range(1, num_units))], [0, math.inf]
+    )
 
 
 def sample_units(graph: Fst, rng: np.random.Generator) -> list[int]:
@@ -110,4 +120,4 @@ def unit_ngram(sequences: Iterable[Sequence[int]], num_units: int, order: int, h
         total = seen.total() + kept
         arcs += [arc(history, unit, count / total) for unit, count in seen.items()]
         arcs.append((states[history], states[()], 0, 0, -math.log(kept / total)))
-    return _from_arcs(arcs, [0.0 if history else math.inf for history in states])
+    return from_arc_list(arcs, [0.0 if history else math.inf for history in states])

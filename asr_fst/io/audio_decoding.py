@@ -74,7 +74,8 @@ def decode_stream(file: Any, name: str | Path, raw: tuple[int, int] | None = Non
     stream = _Stream(head := file.read(2048), file)
     if raw and not _MAGIC.match(head):
         return _raw(stream, name, False, "s16le", *raw)
-    return _wav(head, file, name, False) or _decode(stream, name, False, analyzeduration="100000", ignore_length="1")
+    options = {"analyzeduration": "100000"} | ({"ignore_length": "1"} if b"WAVE" in head[:12] else {})
+    return _wav(head, file, name, False) or _decode(stream, name, False, None, **options)
 
 
 def _raw(stream: _Stream, name: str | Path, strict: bool, form: str, rate: int, channels: int) -> Iterator[Block]:
@@ -168,7 +169,7 @@ def _stated_seconds(stream: Any, kind: str) -> float:
     if "matroska" in kind and len(stream.container.streams) == 1:
         return float((stream.container.duration or 0) / av.time_base - (stream.start_time or 0) * stream.time_base)
     seconds = float((stream.duration or 0) * stream.time_base)
-    if kind == "aiff" and seconds * (stream.bit_rate or 0) / 8 > 2e9:  # sox writes such a size to a pipe.
+    if kind == "aiff" and seconds * (stream.codec_context.bit_rate or 0) / 8 > 2e9:  # sox writes such a size to a pipe.
         return 0
     is_stated = kind.split(",")[0] in ("flac", "mov", "nistsphere", "aiff", "au")
     return seconds if is_stated or (kind == "mp3" and stream.start_time) else 0

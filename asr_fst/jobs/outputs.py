@@ -64,6 +64,11 @@ def whole_file(path: str | Path, kind: Kind) -> Iterator[Path]:
         _install(scratch, [target.name], target.parent, earlier, kind.name, receipt_of(target))
 
 
+def write_texts(texts: Iterable[str], path: Path, kind: Kind) -> None:
+    with whole_file(path, kind) as new, new.open("w", encoding="utf-8", errors="surrogateescape") as file:
+        file.writelines(texts)
+
+
 def remove_file(path: Path) -> None:
     """Removes an output of `whole_file`."""
     receipt = path.parent / receipt_of(path)

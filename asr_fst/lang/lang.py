@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,9 +15,10 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import frozen, group_by, offsets_of
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.io.store import load_arrays, save_arrays, stored_json
+from asr_fst.jobs.outputs import whole_dir
 from asr_fst.lang.lexicon import Entry, read_lexicon
 from asr_fst.lang.reserved import BLANK, DISAMBIGUATION, EPS, find_unknown, is_ordinary
-from asr_fst.lang.rules import Rules
+from asr_fst.lang.rules import RULES_FILE, Rules
 from asr_fst.lang.spelling import SENTENCEPIECE_FILE, TOKENIZER_FILE, Speller
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 VERSION = 1
 SETTINGS = "lang.json"
 DEFAULT_SIL_PROB = 0.5
+LEXICON_DIR = "lexicon"  # in an export folder
 _PARSED = "lang.bin"
 _TEXT_FILES = ("tokens.txt", "words.txt", "lexicon.txt")
 
@@ -144,6 +147,14 @@ class Lang:
         meta = {"digest": _digest(folder), "marks": self.speller and [self.speller.start, self.speller.end]}
         tables = {"token_names": self.tokens.to_array(), "word_names": self.words.to_array()}
         save_arrays(folder / _PARSED, "lang", VERSION, meta, tables | self.prons._asdict())
+
+
+def copy_lexicon(source: Path, target: Path) -> None:
+    """A lang dir with only what `Lang.load` needs."""
+    with whole_dir(target, "lexicon.txt") as folder:
+        for name in (*_TEXT_FILES, SETTINGS, _PARSED, RULES_FILE, SENTENCEPIECE_FILE, TOKENIZER_FILE):
+            if (source / name).exists():
+                shutil.copyfile(source / name, folder / name)
 
 
 def find_silence(tokens: SymbolTable) -> str | None:

@@ -49,6 +49,8 @@ def _conflicts(run: Run) -> Iterator[str]:
     s, topology = run.settings, get_topology(run.settings.topology)
     if s.pretrained and not topology.same_shape(TOPOLOGIES["ctc"]):
         yield f"a pretrained model has the topology ctc, not {s.topology}; leave the topology empty"
+    if s.segment_with and not s.corpus:
+        yield "--segment-with needs --corpus, a folder of long recordings"
     if s.encoder and s.init:
         yield "give --encoder or --init, not both"
     if s.init and Path(s.init).resolve() == Place.MODEL.at(run.work).resolve():

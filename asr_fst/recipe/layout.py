@@ -13,6 +13,7 @@ class Place(Enum):
     DOWNLOADS = "download", None
     LOGS = "exp/log", None
     JOBS = "exp/jobs", None
+    SEGMENTED = "exp/segmented", 0
     DATA = "data/SET", 0
     CORPUS_FILES = "data/local", 0
     FBANK = "data/fbank/SET", 1

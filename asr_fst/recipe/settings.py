@@ -30,6 +30,7 @@ class RecipeSettings:
         section="Stages 0 and 1: data and features",
     )
     corpus_url: str = setting("", "a tar archive to download when no corpus is named")
+    segment_with: str = setting("", "a model that cuts the corpus, a folder of long recordings", kind="model")
     held_out: float = number(0.1, 1e-9, 0.4, "the share of the training speech that a missing dev or test set gets")
     max_utterances: int | None = number(None, 1, _MANY, "keep at most this many of each dev and test set")
     train_hours: float | None = number(None, 1e-9, _MANY, "keep about so much of the training speech")
@@ -136,7 +137,8 @@ class RecipeSettings:
 
     @property
     def needs_transformers(self) -> bool:
-        return self._on_encoder or bool(self.neural_lm)
+        teacher = self.segment_with and (not is_model_dir(self.segment_with) or is_on_encoder(self.segment_with))
+        return self._on_encoder or bool(self.neural_lm or teacher)
 
     def completed(self) -> "RecipeSettings":
         """With the defaults that depend on the model filled in."""

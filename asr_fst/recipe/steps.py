@@ -26,6 +26,7 @@ class _Step(NamedTuple):
 _MERGE_DECODES = str(root() / "steps/merge_decodes.py")
 _STEPS = {
     "prepare-corpus": _Step("data", heavy=False),
+    "segment": _Step("data_dir"),
     "compute-fbank": _Step(merge="folders"),
     "prepare-lang": _Step("folder", heavy=False),
     "copy-file": _Step(heavy=False),

@@ -1,4 +1,4 @@
-"""Writes timed words as text, CTM, JSON or SRT, a piece at a time."""
+"""Writes timed words as text, CTM, JSON or subtitles, a piece at a time."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from asr_fst.io.ctm import ctm_line
 from asr_fst.lattice.hypothesis import Transcript, Word
+from asr_fst.recognize.subtitles import srt, webvtt
 
 NO_MATCH = "[no match]"
-_CUE_CHARACTERS, _CUE_SECONDS, _CUE_GAP = 42, 6.0, 0.7
 
 
 class Source(NamedTuple):
@@ -62,27 +62,18 @@ def as_json_lines(source: Source, pieces: Pieces) -> Iterator[str]:
     return ("".join(as_json(source, [piece])) for piece in pieces)
 
 
+def _spaced(pieces: Pieces) -> Iterator[list[Word]]:
+    return ([word._replace(word=f"{word.word} ") for word in piece.words] for piece in pieces)
+
+
 def as_srt(source: Source, pieces: Pieces) -> Iterator[str]:
-    for number, cue in enumerate((cue for piece in pieces if piece for cue in _cues(piece.words)), 1):
-        yield f"{number}\n{_clock(cue[0].start)} --> {_clock(cue[-1].end)}\n{Transcript(cue)}\n\n"
+    return srt(_spaced(pieces))
 
 
-def _cues(words: list[Word]) -> Iterator[list[Word]]:
-    cue = words[:1]
-    for word in words[1:]:
-        long = len(Transcript([*cue, word]).text) > _CUE_CHARACTERS or word.end - cue[0].start > _CUE_SECONDS
-        if long or word.start - cue[-1].end > _CUE_GAP:
-            yield cue
-            cue = []
-        cue.append(word)
-    yield cue
-
-
-def _clock(seconds: float) -> str:
-    minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02},{milliseconds % 1000:03}"
+def as_webvtt(source: Source, pieces: Pieces) -> Iterator[str]:
+    return webvtt(_spaced(pieces))
 
 
 # Each takes a source and its pieces, each of which has words or is no match.
-FILE_FORMATS = {"text": as_text, "ctm": as_ctm, "json": as_json, "srt": as_srt}
+FILE_FORMATS = {"text": as_text, "ctm": as_ctm, "json": as_json, "srt": as_srt, "vtt": as_webvtt}
 LIVE_FORMATS = FILE_FORMATS | {"text": as_lines, "json": as_json_lines}

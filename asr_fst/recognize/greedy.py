@@ -8,7 +8,10 @@ from asr_fst.lattice.hypothesis import Hypothesis
 
 
 def greedy_words(log_probs: np.ndarray, tokens: SymbolTable) -> Hypothesis:
-    """The words of each frame's best token. Where the tokens mark no boundaries, each is a word."""
+    """The words of each frame's best token. Where the tokens mark no boundaries, each is a word.
+
+    A word's confidence is the least probability of those tokens, and of the blanks within and beside it.
+    """
     marks, best = Speller.for_tokens(tokens), log_probs.argmax(1)
     edges = np.flatnonzero(np.diff(best, prepend=-1, append=-1)).tolist()
     words: list[str] = []
@@ -27,4 +30,7 @@ def greedy_words(log_probs: np.ndarray, tokens: SymbolTable) -> Hypothesis:
                 starts.append(start)
                 ends.append(end)
             inside = bool(marks.start or marks.end)
-    return Hypothesis(words, starts, ends, -float(log_probs.max(1).sum()))
+    peaks = log_probs.max(1)
+    middles = [0, *((end + start) // 2 for end, start in zip(ends, starts[1:], strict=False))][: len(words)]
+    confidences = np.exp(np.minimum.reduceat(peaks, middles), dtype=float).round(3).tolist() if words else []
+    return Hypothesis(words, starts, ends, -float(peaks.sum()), confidences=confidences)

@@ -4,13 +4,13 @@ import itertools
 import logging
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from asr_fst.errors import InputError
 from asr_fst.io.audio import count_channels
-from asr_fst.jobs.outputs import Kind, check_file, whole_file
+from asr_fst.jobs.outputs import Kind, check_file, write_texts
 from asr_fst.recognize.formats import FILE_FORMATS, LIVE_FORMATS, Pieces, Source
 
 STDIN = Path("-")
@@ -81,8 +81,8 @@ class Batch:
         if self._out and (self._out.is_dir() or str(output).endswith("/")):
             suffix = self.form.replace("text", "txt")
             self._files = {source: self._out / f"{source.name}.{suffix}" for source in self.sources}
-        elif self.form == "srt" and len(self.sources) > 1:
-            raise InputError("an SRT file holds one recording or channel; give a folder as --output")
+        elif self.form in ("srt", "vtt") and len(self.sources) > 1:
+            raise InputError("a subtitle file holds one recording or channel; give a folder as --output")
         inputs = {path.resolve() for path in self.sources.values() if path != STDIN}
         for file in self._files.values() or ([self._out] if self._out and self.sources else []):
             if file.resolve() in inputs:
@@ -94,13 +94,13 @@ class Batch:
         texts = self._texts(recognize)
         if self._files:
             for source, text in texts:
-                _write_file([text], self._files[source])
+                write_texts([text], self._files[source], _TRANSCRIPT)
         elif not self._out:
             for _, text in texts:
                 sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
                 sys.stdout.buffer.flush()
         elif first := next(texts, None):  # If every recording fails, an earlier output stays.
-            _write_file((text for _, text in itertools.chain([first], texts)), self._out)
+            write_texts((text for _, text in itertools.chain([first], texts)), self._out, _TRANSCRIPT)
 
     def _texts(self, recognize: Callable[[Path, int | None], Pieces]) -> Iterator[tuple[Source, str]]:
         """A file's transcript comes whole or not at all, and that of live audio as it is spoken."""
@@ -120,11 +120,3 @@ class Batch:
             cause = getattr(error, "strerror", None) or str(error)
             self._report(cause if path == STDIN or cause.startswith(str(path)) else f"{path}: {cause}")
             self.failed += 1
-
-
-def _write_file(texts: Iterable[str], path: Path) -> None:
-    with (
-        whole_file(path, _TRANSCRIPT) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        file.writelines(texts)

@@ -12,7 +12,6 @@ import numpy as np
 from asr_fst.errors import InputError
 from asr_fst.features.segments import LONGEST, Piece, Splitter, is_steady_noise
 from asr_fst.graph.graph import Graph
-from asr_fst.io.audio import read_audio_file
 from asr_fst.lang.reserved import BLANK
 from asr_fst.lang.spelling import WORD_END
 from asr_fst.lattice.hypothesis import Transcript
@@ -24,13 +23,12 @@ from asr_fst.recognize.hearing import Continuously, Hearing, InPieces, worth_tel
 from asr_fst.recognize.listener import Judge, Listener, Utterance
 from asr_fst.recognize.live import LiveNetwork, streams
 from asr_fst.recognize.options import Hotwords, SearchOptions, StrPath, listed_hotwords, with_room_for
-from asr_fst.recognize.samples import Converter, as_samples, by_channel, checked_rate, converted
+from asr_fst.recognize.samples import Converter, audio_blocks, checked_rate
 from asr_fst.recognize.stream import Stream
 from asr_fst.search.free_loop import unit_cost_for
 from asr_fst.search.load import load_settings
 from asr_fst.search.settings import BOOST, MAX_MISFIT, PAUSE, SearchSettings
 
-_BLOCK = 1 << 16  # samples
 _PRETRAINED_BOOST = 12.0  # Such a model is sure of its own spelling of a name.
 
 
@@ -104,16 +102,7 @@ class Recognizer:
 
         Channels are mixed, unless `channel` (from 0) picks one. With `pause`, that many quiet seconds end an utterance.
         """
-        if isinstance(audio, str | os.PathLike):
-            blocks = read_audio_file(Path(audio), self.model.sample_rate, channel)
-        else:
-            samples = by_channel(as_samples(audio))
-            if channel is not None:
-                if not 0 <= channel < samples.shape[1]:
-                    raise InputError(f"there is no channel {channel}: the audio has {samples.shape[1]}, counted from 0")
-                samples = samples[:, channel, None]
-            parts = (samples[at : at + _BLOCK] for at in range(0, len(samples), _BLOCK))
-            blocks = converted(parts, checked_rate(rate), samples.shape[1], self.model.sample_rate)
+        blocks = audio_blocks(audio, rate, channel, self.model.sample_rate)
         return Transcript.joined(self.utterances(blocks, pause))
 
     def stream(self, rate: int | None = None, channels: int = 1, *, pause: float = PAUSE) -> Stream:

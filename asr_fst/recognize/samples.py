@@ -1,19 +1,23 @@
 """Takes samples as people hold them, and brings them to a model's rate just as those of a file."""
 
+import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.io.audio import RATES, resampled
+from asr_fst.io.audio import RATES, read_audio_file, resampled
 from asr_fst.io.channels import mixed
 
 _MAX_CHANNELS = 32  # More columns than this are features, or a batch.
 _LOUDEST = 16.0  # Floats may overshoot 1, but far larger ones are on the scale of integers.
+
+_BLOCK = 1 << 16  # samples
 
 
 def as_samples(audio: Any) -> np.ndarray:
@@ -103,3 +107,16 @@ class Converter:
         except Exception as error:  # The caller waits for an answer, so it must get this one.
             outputs.put(error)
         outputs.put(None)
+
+
+def audio_blocks(audio: Any, rate: int | None, channel: int | None, wanted: int) -> Iterator[np.ndarray]:
+    """A file's sound, or samples at `rate`, as one channel at the wanted rate."""
+    if isinstance(audio, str | os.PathLike):
+        return read_audio_file(Path(audio), wanted, channel)
+    samples = by_channel(as_samples(audio))
+    if channel is not None:
+        if not 0 <= channel < samples.shape[1]:
+            raise InputError(f"there is no channel {channel}: the audio has {samples.shape[1]}, counted from 0")
+        samples = samples[:, channel, None]
+    parts = (samples[at : at + _BLOCK] for at in range(0, len(samples), _BLOCK))
+    return converted(parts, checked_rate(rate), samples.shape[1], wanted)

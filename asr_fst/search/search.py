@@ -144,6 +144,10 @@ class Search:
         self._run(self._checked(log_probs), closing=True)
         return self.partial()
 
+    def best_arcs(self) -> np.ndarray:
+        """After `end`, the best path as `Trace.arcs`. An arc's costs include the first frame of the next word."""
+        return self._trace(self._status["nodes"], -1.0, True).arcs
+
     def lattice(self) -> "Lattice":
         """After `end`, every word sequence within the lattice beam of the best."""
         from asr_fst.lattice.lattice import Lattice

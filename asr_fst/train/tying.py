@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from asr_fst.align.viterbi import Segment, align
+from asr_fst.align.paths import UnitPath, best_units, units_of
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import cepstral_basis
 from asr_fst.features.feature_dir import Utterance
@@ -22,23 +22,23 @@ logger = logging.getLogger(__name__)
 _MAX_UTTERANCES = 20_000  # far more than a tree of thousands of leaves needs
 
 
-def _describe(utterance: Utterance, units: Sequence[Segment], step: float) -> np.ndarray:
+def _describe(utterance: Utterance, path: UnitPath, step: float) -> np.ndarray:
     """A vector for each unit: the cepstra at its start, its middle and its end."""
     frames, bins = utterance.frames.shape
     cepstra = (utterance.frames - utterance.mean) @ cepstral_basis(bins)
-    places = step * np.array([(u.start, (u.start + u.end) / 2, u.end) for u in units])
-    return cepstra[np.minimum(places.astype(int), frames - 1)].reshape(len(units), -1)
+    places = step * np.column_stack([path.start, (path.start + path.end) / 2, path.end])
+    return cepstra[np.minimum(places.astype(int), frames - 1)].reshape(len(places), -1)
 
 
 def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Utterance]) -> Statistics:
     statistics: Statistics = {}
     for utterance in utterances:
         emissions = model.utterance_emissions(examples.features, utterance)
-        alignment = align(examples.expand([utterance], model.info.hmms), emissions)
-        if not alignment or not alignment.units:
+        path = best_units(examples.graphs.graph(utterance.words), model.info.hmms, emissions)
+        if not path.complete or not len(path.arcs):
             continue
-        tokens = [0, *(unit.label for unit in alignment.units), 0]
-        vectors = _describe(utterance, alignment.units, model.info.network.subsampling / model.info.network.upsampling)
+        tokens = [0, *units_of(path.arcs).tolist(), 0]
+        vectors = _describe(utterance, path, model.info.network.subsampling / model.info.network.upsampling)
         for index, row in enumerate(np.column_stack([np.ones(len(vectors)), vectors, vectors**2])):
             context = tokens[index], tokens[index + 1], tokens[index + 2]
             statistics[context] = statistics.get(context, 0) + row

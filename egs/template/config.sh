@@ -6,6 +6,7 @@
 ## Stages 0 and 1: data and features
 corpus=               # a table, manifests, STM, a Kaldi data dir, Common Voice, or a folder of audio and text files
 corpus_url=           # a tar archive to download when no corpus is named
+segment_with=         # a model that cuts the corpus, a folder of long recordings
 held_out=0.1          # the share of the training speech that a missing dev or test set gets
 max_utterances=       # keep at most this many of each dev and test set
 train_hours=          # keep about so much of the training speech

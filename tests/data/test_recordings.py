@@ -44,7 +44,7 @@ def test_lengths_are_true_and_every_stage_reads_every_format(cli):
         "piped.flac": encoded(SOUND, "flac", "flac", piped=True),
         "chain.ogg": written(SOUND[:RATE], "OGG") + written(np.c_[sweep(2, 44100), sweep(2, 44100)], "OGG", rate=44100),
         "opus.opus": encoded(SOUND, "ogg", "libopus"),
-        "mp3.mp3": encoded(SOUND, "mp3", "libmp3lame"),
+        "mp3.mp3": written(SOUND, "MP3"),
         "gsm.wav": written(sweep(rate=8000), "WAV", "GSM610", 8000),
         "sphere.sph": written(SOUND, "NIST", "ULAW"),
         "memo.m4a": encoded(SOUND, "ipod", "aac"),

@@ -57,7 +57,8 @@ def test_a_head_on_a_frozen_encoder_learns_aligns_and_transcribes(cli):
     corpus(cli, words=("a", "c"), count=40)
     for shard in (1, 2):
         cli("compute-fbank", "data", f"feats/{shard}", "--encoder", "tiny", "--shard", f"{shard}/2")
-    cli("train", "data_lang", "feats", "exp/model", "--epochs", 30, *UNMASKED, *SMALL)
+    # With one layer it may settle on guessing the first word, before it can hear that.
+    cli("train", "data_lang", "feats", "exp/model", "--epochs", 30, *UNMASKED, *SMALL, "--layers", 3)
     assert json.loads(Path("exp/model/model.json").read_text())["features"]["encoder"].startswith(f"{Path.cwd()}/tiny@")
     cli("compile-hlg", "data_lang", "exp/graph", "--model", "exp/model")
     soundfile.write("new.wav", say("c a"), 16000)

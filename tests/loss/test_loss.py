@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from asr_fst import ctc_loss
-from asr_fst.align.viterbi import align
+from asr_fst.align.paths import best_units, units_of
 from asr_fst.errors import InputError
 from asr_fst.fst.core import Fst
 from asr_fst.graph.batch import GraphBatch
@@ -124,9 +124,9 @@ def test_loss_gradient_counts_and_alignment_match_enumeration(name, sharpness):
     assert loss.item() == pytest.approx(expected.item(), abs=1e-5)
     np.testing.assert_allclose(*(torch.autograd.grad(value, log_probs)[0] for value in (loss, expected)), atol=1e-5)
     np.testing.assert_allclose(hmms.arc_counts(counts), expected_counts, atol=1e-5)
-    best = align(graph, log_probs.detach().numpy())
-    assert best.cost == pytest.approx(-scores[own].max().item(), abs=1e-3)
-    assert [unit.label for unit in best.units] == list(target)
+    best = best_units(chain(target), hmms, log_probs.detach().numpy())
+    assert best.total == pytest.approx(-scores[own].max().item(), abs=1e-3)
+    assert units_of(best.arcs).tolist() == list(target)
 
 
 @pytest.mark.parametrize("name", ["ctc", "hmm2", "chain", "lr2"])

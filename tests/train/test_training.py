@@ -16,13 +16,12 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from asr_fst.align.textgrid import textgrid, textgrid_name
-from asr_fst.align.viterbi import align
+from asr_fst.align.aligner import Aligner
+from asr_fst.align.textgrid import file_stem, textgrid
 from asr_fst.cli import main
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features, Utterance, write_features
 from asr_fst.features.padding import pad_frames
-from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
@@ -145,10 +144,10 @@ def test_a_word_runs_from_its_first_tokens_first_frame_to_its_last_tokens_last(c
         lang.tokens.ids.get(token, 0) for token in ["_", "A", "A", "_", "B", "B", "C", "A", "_", "SIL", "_", "A", "B"]
     ]
     emissions = np.where(np.eye(lang.num_tokens)[frames], 0, -np.inf)
-    graph = TranscriptGraphs(lang).graph(("ab", "ca", "ab"))
-    found = align(GraphBatch.expand([graph], Hmms.for_tokens(TOPOLOGIES["ctc"], lang.num_tokens)), emissions)
-    assert found.words == [(0, 1, 6), (1, 6, 8), (2, 11, 13)]
-    assert [unit[1:] for unit in found.units] == [(1, 3), (4, 6), (6, 7), (7, 8), (9, 10), (11, 12), (12, 13)]
+    aligner = Aligner(Hmms.for_tokens(TOPOLOGIES["ctc"], lang.num_tokens), None, 0.03, lang.silence, lang.sil_prob)
+    units = aligner.follow(list(map(TranscriptGraphs(lang).pronunciations, ("ab", "ca", "ab"))), emissions)
+    assert units["word"].tolist() == [0, 0, 1, 1, -1, 2, 2] and not units["misfit"].any()
+    assert units[["start", "end"]].tolist() == [(1, 3), (4, 6), (6, 7), (7, 8), (9, 10), (11, 12), (12, 13)]
 
 
 def test_a_run_that_is_stopped_again_and_again_ends_with_the_same_weights(corpus, cli, tmp_path, monkeypatch):
@@ -345,7 +344,7 @@ def test_textgrids_cover_their_time_and_keep_text_as_text():
     assert "intervals: size = 4" in lines
     assert [line for line in lines if line.startswith("text")] == [f'text = "{t}"' for t in ("", 'say ""x""', "b", "")]
     assert [line for line in lines if line.startswith("xmax")][2:] == [f"xmax = {t}" for t in (0.1, 0.3, 0.4, 0.5)]
-    assert textgrid_name("../é%") == "..%2Fé%25.TextGrid"
+    assert file_stem("../é%") == "..%2Fé%25"
 
 
 def test_the_manuals_torchrun_listens_only_on_loopback(corpus, tmp_path, need):

@@ -1,0 +1,65 @@
+"""Moves the edges of units from the frames that a model gives them to where the sound changes.
+
+A model with a blank marks a unit with a frame or two, and leaves the rest of it blank. So neighbours share the gap
+between them at a change of the spectrum, and a word beside a pause reaches as far as its sound. Each edge is the mean
+of the places nearby, weighted by how well they suit.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+STEP = 0.01  # seconds between the frames of `sound_cues`
+CHANGE, LOUDNESS = 0, 1  # their columns
+
+_WINDOW = 0.016
+_BANDS = np.array([60, 300, 600, 1000, 1500, 2250, 3500, 5250])  # their lower edges, in Hz
+_RANGE = 50.0  # dB below a band's peak, where all is silence
+_SOUND, _QUIET, _SOFTNESS = 10.0, 10, 9.0  # Sound is so many dB above that percentile, give or take so many.
+
+_LEFT_SHARE, _SPREAD, _CHANGE_POWER = 0.4, 2.5, 2.4  # Frames, here and below, are those of the cues.
+_SHORTEST_GAP, _SHORTEST_PAUSE = 12, 4  # that may hold a pause; and of that pause
+_LEAD, _TAIL = (2.0, 4.0), (8.0, 4.0)  # the usual frames of a word before and after its units, and their spread
+_REACH = 30
+
+
+def sound_cues(samples: np.ndarray, rate: int) -> np.ndarray:
+    """For each frame: the log of the spectrum's change at its start, and its loudness, from -1 for quiet to 1."""
+    hop, size, count = STEP * rate, round(_WINDOW * rate), round(len(samples) / rate / STEP)
+    if not count:
+        return np.empty((0, 2), np.float32)
+    padded = np.pad(np.diff(samples, prepend=samples[0]), (round((size - hop) / 2), size))  # Slopes have no rumble.
+    windows = sliding_window_view(padded, size)[(np.arange(count) * hop).astype(int)] * np.hanning(size).astype("f4")
+    powers = np.abs(np.fft.rfft(windows)) ** 2
+    levels = 10 * np.log10(np.add.reduceat(powers, (_BANDS[rate / 2 > _BANDS] * _WINDOW + 0.5).astype(int), 1) + 1e-10)
+    levels = np.maximum(levels, levels.max(0) - _RANGE)
+    wide = np.pad(levels, ((2, 1), (0, 0)), "edge")
+    change = np.abs(wide[3:] + wide[2:-1] - wide[1:-2] - wide[:-3]).mean(1) / 20
+    rise = (levels - np.percentile(levels, _QUIET, 0)).mean(1)
+    return np.column_stack([np.log(change + 0.2), np.tanh((rise - _SOUND) / _SOFTNESS)]).astype(np.float32)
+
+
+def _best_places(usual: np.ndarray, spread: float, scores: np.ndarray, reach: int) -> np.ndarray:
+    """`scores` has one for the start of each frame, and for the end of the last."""
+    places = (usual.round().astype(int)[:, None] + np.arange(-reach, reach + 1)).clip(0, len(scores) - 1)
+    weights = scores[places] - ((places - usual[:, None]) / spread) ** 2 / 2
+    weights = np.exp(weights - weights.max(1, keepdims=True))
+    return (weights * places).sum(1) / weights.sum(1)
+
+
+def widened(starts: np.ndarray, ends: np.ndarray, joined: np.ndarray, cues: np.ndarray) -> np.ndarray:
+    """The starts and ends of units of speech, in seconds. A unit that is `joined` to the next has no pause after it."""
+    if not len(starts):
+        return np.empty((2, 0))
+    starts, ends = starts / STEP, ends / STEP
+    gaps, heard = starts[1:] - ends[:-1], np.append(0, cues[:, LOUDNESS].cumsum(dtype=float))
+    before = np.flatnonzero((gaps >= _SHORTEST_GAP) & ~joined[:-1])
+    tails = _best_places(ends[[*before, -1]] + _TAIL[0], _TAIL[1], heard, _REACH)
+    leads = _best_places(starts[[0, *(before + 1)]] - _LEAD[0], _LEAD[1], -heard, _REACH)
+    change = np.append(cues[:, CHANGE], 0) * _CHANGE_POWER
+    shared = _best_places(ends[:-1] + _LEFT_SHARE * gaps, _SPREAD, change, round(3 * _SPREAD))
+    edges = np.column_stack([np.append(leads[0], shared), np.append(shared, tails[-1])])
+    paused = leads[1:] - tails[:-1] >= _SHORTEST_PAUSE
+    edges[before[paused], 1], edges[before[paused] + 1, 0] = tails[:-1][paused], leads[1:][paused]
+    # Each unit keeps a frame, and so its place in the order.
+    least = (np.arange(edges.size) + 1) // 2
+    return (np.maximum.accumulate(edges.ravel() - least) + least).reshape(-1, 2).T * STEP

@@ -1,0 +1,1 @@
+"""Long recordings and their loose texts: word times, subtitles, and utterances to train on."""
