@@ -1,7 +1,7 @@
 """`TextAligner`: from audio and its text, as people write it, to the time of each word."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from asr_fst.align.aligner import NO_WORD, Aligner
 from asr_fst.align.boundaries import sound_cues, widened
-from asr_fst.align.words import unit_scores, word_spans
+from asr_fst.align.words import unit_scores
 from asr_fst.errors import InputError
 from asr_fst.features.segments import Splitter, fitted, is_steady_noise
 from asr_fst.hmm.hmms import Hmms
@@ -18,16 +18,14 @@ from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.hmm.units import Units
 from asr_fst.lang.spelling import token_text
 from asr_fst.lattice.hypothesis import Word
-from asr_fst.longform.alignment import UNTRANSCRIBED, AlignedWord, Alignment, Status
+from asr_fst.longform.alignment import Alignment
+from asr_fst.longform.placing import placed_words
 from asr_fst.longform.pronouncing import by_lexicon, by_spelling, find_lang
-from asr_fst.longform.prose import Written, written_words
+from asr_fst.longform.prose import written_words
 from asr_fst.recognize.acoustic import AcousticModel, load_acoustic_model
 from asr_fst.recognize.options import StrPath
 from asr_fst.recognize.samples import audio_blocks
 from asr_fst.search.free_loop import unit_cost_for
-
-_MOST_UNSURE, _MOST_SECONDS = 8, 1.0  # So many words may share speech that fits none of them, with so long a letter.
-_LONGEST_PAUSE = 2.0  # within one stretch of speech that has no text
 
 
 class Heard(NamedTuple):
@@ -103,47 +101,12 @@ class TextAligner:
             joined = (np.diff(positions, append=NO_WORD) == 0) & (units["token"][speech] != aligner.filler)
             times[:, speech] = widened(*times[:, speech], joined, heard.cues)
         times = times.clip(0, heard.duration).round(3)
-        words = self._words(written, np.bincount(owners, missed, len(written)) > 0, units, *times.tolist())
+        is_missed = np.bincount(owners, missed, len(written)) > 0
+        words = placed_words(written, is_missed, units, times, self._phones(units, times), heard.cues)
         return Alignment(list(words), heard.duration)
 
-    def _words(
-        self, written: list[Written], missed: np.ndarray, units: np.ndarray, starts: list[float], ends: list[float]
-    ) -> Iterator[AlignedWord]:
-        """A written word is `missed` if the path lacks any of the words that are said for it."""
-        first, last, scores = (column.tolist() for column in word_spans(units, len(written)))
-        is_speech, names = (units["word"] != NO_WORD).tolist(), [*self._units.tokens, ""]
-        phones = []
-        if self._pronouncing.has_phones:
-            fits = unit_scores(units["misfit"].astype(float)).round(3).tolist()
-            phones = list(map(Word, [names[token] for token in units["token"].tolist()], starts, ends, fits))
-        position = row = 0
-        for index in [*np.flatnonzero(~missed).tolist(), len(written)]:
-            rows = range(row, first[index] if index < len(written) else len(units))
-            speech = [(starts[row], ends[row]) for row in rows if is_speech[row]]
-            if speech or position < index:
-                yield from _between(written[position:index], speech, ends[row - 1] if row else 0.0)
-            if index < len(written):
-                position, row, own = index + 1, last[index], slice(first[index], last[index])
-                word = _placed(written[index], starts[own.start], ends[row - 1], Status.SPOKEN, scores[index])
-                yield word._replace(phones=phones[own]) if phones else word
-
-
-def _placed(word: Written, start: float, end: float, status: Status, score: float = 0.0) -> AlignedWord:
-    return AlignedWord(
-        word.text, start, end, round(score, 3), status, word.sentence, word.before + word.text + word.after
-    )
-
-
-def _between(words: Sequence[Written], speech: list[tuple[float, float]], time: float) -> Iterator[AlignedWord]:
-    """The words and the speech that lie between two spoken words, the first of which ends at `time`."""
-    letters = np.cumsum([0, *(len(word.text) for word in words)])
-    if speech and 0 < len(words) <= _MOST_UNSURE and speech[-1][1] - speech[0][0] <= _MOST_SECONDS * (letters[-1] + 1):
-        edges = np.interp(letters, [0, letters[-1]], [speech[0][0], speech[-1][1]]).round(3).tolist()
-        yield from (_placed(word, *edges[index : index + 2], Status.UNSURE) for index, word in enumerate(words))
-        return
-    yield from (_placed(word, time, time, Status.UNSPOKEN) for word in words)
-    begins = 0
-    for index, (_, end) in enumerate(speech, 1):
-        if index == len(speech) or speech[index][0] - end > _LONGEST_PAUSE:
-            yield AlignedWord(UNTRANSCRIBED, speech[begins][0], end, 0.0, Status.UNTRANSCRIBED)
-            begins = index
+    def _phones(self, units: np.ndarray, times: np.ndarray) -> list[Word]:
+        if not self._pronouncing.has_phones:
+            return []
+        names, scores = [*self._units.tokens, ""], unit_scores(units["misfit"].astype(float)).round(3)
+        return list(map(Word, [names[token] for token in units["token"].tolist()], *times.tolist(), scores.tolist()))

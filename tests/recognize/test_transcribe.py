@@ -63,9 +63,14 @@ def test_formats(graph):
 
 def test_subtitles_are_short_and_count_hours():
     words = [Word("abcdefghi", 3599 + at / 2, 3599.4 + at / 2) for at in range(5)]
+    (cue,) = as_srt(Source("a"), [Transcript(words)])
+    assert cue == "1\n00:59:59,000 --> 01:00:01,400\nabcdefghi abcdefghi\nabcdefghi abcdefghi abcdefghi\n\n"
+
+
+def test_subtitles_break_at_the_longest_pause():
+    words = [Word(f"word{at:02}", at / 3 + 0.4 * (at > 4), (at + 1) / 3 + 0.4 * (at > 4)) for at in range(16)]
     first, second = as_srt(Source("a"), [Transcript(words)])
-    assert first == "1\n00:59:59,000 --> 01:00:00,900\nabcdefghi abcdefghi abcdefghi abcdefghi\n\n"
-    assert second == "2\n01:00:01,000 --> 01:00:01,400\nabcdefghi\n\n"
+    assert first.split()[4:] == [word.word for word in words[:5]] and len(second.splitlines()) == 5
 
 
 @pytest.mark.parametrize(
