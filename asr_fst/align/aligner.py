@@ -30,8 +30,8 @@ UNIT = np.dtype([("word", "<i4"), ("token", "<i4"), ("start", "<i4"), ("end", "<
 _PIECE_SECONDS = 10.0
 _WHOLE_SECONDS = 60.0  # A text that must be followed is cut only if its audio is longer.
 _LOWEST = -10.0  # No column counts as worse than this, so that one odd frame cannot throw out a word.
-_FILLER_UNIT, _FILLER_SECOND = 2.5, 1.0  # what the filler costs for each unit that was heard, and for its time
-_TOLERANT = SearchSettings(beam=45.0, max_active=2000)
+_FILLER_UNIT, _FILLER_SECOND = 2.0, 1.0  # what the filler costs for each unit that was heard, and for its time
+_TOLERANT = SearchSettings(beam=30.0, max_active=2000)
 _FOLLOWING = SearchSettings(beam=np.inf, max_active=20_000)
 _HEARING_BEAM = 6.0
 
@@ -122,18 +122,23 @@ class Aligner:
     def _piece(self, words: Sequence[Ways], scores: np.ndarray, anchors: list[int] | None) -> np.ndarray | None:
         """With no `anchors`, the path must follow the words."""
         hmms, tree = self._with_filler
+        weight = 1 / hmms.topology.min_frames  # A unit of several frames has its evidence so many times.
         if anchors is None:
             graph, settings = from_arc_list(*transcript_arcs(words, self.silence, self.sil_prob)[:2]), _FOLLOWING
         else:
             graph, settings = text_graph(words, self.silence, self.sil_prob, self.filler, anchors), _TOLERANT
-            scores = np.maximum(scores, _LOWEST)
+            scores[:, :-1] *= weight
+            scores, weight = np.maximum(scores, _LOWEST), 1
         path = best_units(apply_context(graph, tree) if tree else graph, hmms, scores, settings)
         if anchors is None and not path.complete:
             return None
         units = np.empty(len(path.arcs), UNIT)
         units["token"], units["start"], units["end"] = self._tokens(path), path.start, path.end
         named, filled = path.arcs["olabel"], units["token"] == self.filler
-        units["misfit"], units["word"] = path.cost + self.unit_cost * ~filled, np.maximum.accumulate(named) - 1
+        units["misfit"], units["word"] = (
+            weight * path.cost + self.unit_cost * ~filled / hmms.topology.min_frames,
+            np.maximum.accumulate(named) - 1,
+        )
         units["word"][filled & (named == 0)] = NO_TEXT
         begins, ends = (path.arcs["ilabel"] & flag != 0 for flag in (BEGINS, ENDS))
         units["word"][~ends & (begins.cumsum() == ends.cumsum())] = NO_WORD

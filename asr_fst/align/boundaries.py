@@ -5,6 +5,8 @@ between them at a change of the spectrum, and a word beside a pause reaches as f
 of the places nearby, weighted by how well they suit.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -16,10 +18,21 @@ _BANDS = np.array([60, 300, 600, 1000, 1500, 2250, 3500, 5250])  # their lower e
 _RANGE = 50.0  # dB below a band's peak, where all is silence
 _SOUND, _QUIET, _SOFTNESS = 10.0, 10, 9.0  # Sound is so many dB above that percentile, give or take so many.
 
-_LEFT_SHARE, _SPREAD, _CHANGE_POWER = 0.4, 2.5, 2.4  # Frames, here and below, are those of the cues.
-_SHORTEST_GAP, _SHORTEST_PAUSE = 12, 4  # that may hold a pause; and of that pause
-_LEAD, _TAIL = (2.0, 4.0), (8.0, 4.0)  # the usual frames of a word before and after its units, and their spread
-_REACH = 30
+_LEFT_SHARE, _CHANGE_POWER = 0.4, 2.4  # Frames, here and below, are those of the cues.
+_SHORTEST_PAUSE, _REACH = 4, 30
+
+
+class Habits(NamedTuple):
+    """How a kind of model places its units."""
+
+    spread: float  # of the edge between two units
+    lead: tuple[float, float]  # the usual frames of a word before its units, and their spread
+    tail: tuple[float, float]  # the same, after them
+    shortest_gap: int  # that may hold a pause
+
+
+MARKING = Habits(2.5, (2.0, 4.0), (8.0, 4.0), 12)
+FILLING = Habits(1.0, (0.0, 2.0), (-2.0, 2.0), 6)  # Its units have several states, and are anchored to the sound.
 
 
 def sound_cues(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -46,17 +59,17 @@ def _best_places(usual: np.ndarray, spread: float, scores: np.ndarray, reach: in
     return (weights * places).sum(1) / weights.sum(1)
 
 
-def widened(starts: np.ndarray, ends: np.ndarray, joined: np.ndarray, cues: np.ndarray) -> np.ndarray:
+def widened(starts: np.ndarray, ends: np.ndarray, joined: np.ndarray, cues: np.ndarray, habits: Habits) -> np.ndarray:
     """The starts and ends of units of speech, in seconds. A unit that is `joined` to the next has no pause after it."""
     if not len(starts):
         return np.empty((2, 0))
     starts, ends = starts / STEP, ends / STEP
     gaps, heard = starts[1:] - ends[:-1], np.append(0, cues[:, LOUDNESS].cumsum(dtype=float))
-    before = np.flatnonzero((gaps >= _SHORTEST_GAP) & ~joined[:-1])
-    tails = _best_places(ends[[*before, -1]] + _TAIL[0], _TAIL[1], heard, _REACH)
-    leads = _best_places(starts[[0, *(before + 1)]] - _LEAD[0], _LEAD[1], -heard, _REACH)
+    before = np.flatnonzero((gaps >= habits.shortest_gap - 0.5) & ~joined[:-1])
+    tails = _best_places(ends[[*before, -1]] + habits.tail[0], habits.tail[1], heard, _REACH)
+    leads = _best_places(starts[[0, *(before + 1)]] - habits.lead[0], habits.lead[1], -heard, _REACH)
     change = np.append(cues[:, CHANGE], 0) * _CHANGE_POWER
-    shared = _best_places(ends[:-1] + _LEFT_SHARE * gaps, _SPREAD, change, round(3 * _SPREAD))
+    shared = _best_places(ends[:-1] + _LEFT_SHARE * gaps, habits.spread, change, round(3 * habits.spread))
     edges = np.column_stack([np.append(leads[0], shared), np.append(shared, tails[-1])])
     paused = leads[1:] - tails[:-1] >= _SHORTEST_PAUSE
     edges[before[paused], 1], edges[before[paused] + 1, 0] = tails[:-1][paused], leads[1:][paused]

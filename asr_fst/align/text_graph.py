@@ -12,8 +12,8 @@ from asr_fst.hmm.context_tree import ContextTree
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.labels import BEGINS, ENDS, LABELS_PER_UNIT
 
-SKIP_COST, SKIP_GROWTH = 8.0, 2.0  # of leaving out one word, and for the logarithm of their number
-FILLER_COST = 6.0  # of starting on speech that has no text
+SKIP_COST, SKIP_GROWTH = 6.0, 2.0  # of leaving out one word, and for the logarithm of their number
+FILLER_COST = 4.0  # of starting on speech that has no text
 _NEAR = 3  # Skips of so few words may end anywhere, and longer ones only
 _BEFORE_ANCHOR = 40  # within so many words of the next anchor.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-WORST_FIT = 0.3  # A transcript whose words have a lower mean score does not fit its audio.
+WORST_FIT = 0.4  # A transcript whose words have a lower mean score does not fit its audio.
 
 
 class WordSpans(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asr_fst.align.aligner import NO_WORD, Aligner
-from asr_fst.align.boundaries import sound_cues, widened
+from asr_fst.align.boundaries import FILLING, MARKING, sound_cues, widened
 from asr_fst.align.words import unit_scores
 from asr_fst.errors import InputError
 from asr_fst.features.segments import Splitter, fitted, is_steady_noise
@@ -95,11 +95,9 @@ class TextAligner:
         missed = np.bincount(units["word"][inside & (units["token"] != aligner.filler)], minlength=len(said)) == 0
         units["word"][inside] = owners[units["word"][inside]]
         times = np.array([units["start"], units["end"]]) * aligner.frame_shift
-        if self._units.hmms.topology.blank:
-            speech = units["word"] != NO_WORD
-            positions = units["word"][speech]
-            joined = (np.diff(positions, append=NO_WORD) == 0) & (units["token"][speech] != aligner.filler)
-            times[:, speech] = widened(*times[:, speech], joined, heard.cues)
+        speech, habits = units["word"] != NO_WORD, FILLING if aligner.hmms.topology.min_frames > 1 else MARKING
+        joined = (np.diff(units["word"][speech], append=NO_WORD) == 0) & (units["token"][speech] != aligner.filler)
+        times[:, speech] = widened(*times[:, speech], joined, heard.cues, habits)
         times = times.clip(0, heard.duration).round(3)
         is_missed = np.bincount(owners, missed, len(written)) > 0
         words = placed_words(written, is_missed, units, times, self._phones(units, times), heard.cues)
