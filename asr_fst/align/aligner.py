@@ -4,6 +4,7 @@ First the model hears the audio with no text. Where that surely agrees with the 
 ten seconds, and the search aligns each piece. So the cost follows the audio's length, and a fault stays where it is.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +32,7 @@ _PIECE_SECONDS = 10.0
 _WHOLE_SECONDS = 60.0  # A text that must be followed is cut only if its audio is longer.
 _LOWEST = -10.0  # No column counts as worse than this, so that one odd frame cannot throw out a word.
 _FILLER_UNIT, _FILLER_SECOND = 2.0, 1.0  # what the filler costs for each unit that was heard, and for its time
-_TOLERANT = SearchSettings(beam=30.0, max_active=2000)
+_BEAM, _BEAM_GROWTH = 13.0, 3.5  # It grows with the log of the most words between anchors, as a skip's cost does.
 _FOLLOWING = SearchSettings(beam=np.inf, max_active=20_000)
 _HEARING_BEAM = 6.0
 
@@ -126,7 +127,9 @@ class Aligner:
         if anchors is None:
             graph, settings = from_arc_list(*transcript_arcs(words, self.silence, self.sil_prob)[:2]), _FOLLOWING
         else:
-            graph, settings = text_graph(words, self.silence, self.sil_prob, self.filler, anchors), _TOLERANT
+            graph = text_graph(words, self.silence, self.sil_prob, self.filler, anchors)
+            beam = _BEAM + _BEAM_GROWTH * math.log1p(np.diff([0, *anchors, len(words)]).max())
+            settings = SearchSettings(beam=beam, max_active=2000)
             scores[:, :-1] *= weight
             scores, weight = np.maximum(scores, _LOWEST), 1
         path = best_units(apply_context(graph, tree) if tree else graph, hmms, scores, settings)

@@ -7,7 +7,7 @@ from asr_fst.lang.spelling import WORD_START, Speller, token_text
 from asr_fst.lattice.hypothesis import Hypothesis
 
 
-def greedy_words(log_probs: np.ndarray, tokens: SymbolTable) -> Hypothesis:
+def greedy_words(log_probs: np.ndarray, tokens: SymbolTable, confidences: bool = False) -> Hypothesis:
     """The words of each frame's best token. Where the tokens mark no boundaries, each is a word.
 
     A word's confidence is the least probability of those tokens, and of the blanks within and beside it.
@@ -31,6 +31,8 @@ def greedy_words(log_probs: np.ndarray, tokens: SymbolTable) -> Hypothesis:
                 ends.append(end)
             inside = bool(marks.start or marks.end)
     peaks = log_probs.max(1)
-    middles = [0, *((end + start) // 2 for end, start in zip(ends, starts[1:], strict=False))][: len(words)]
-    confidences = np.exp(np.minimum.reduceat(peaks, middles), dtype=float).round(3).tolist() if words else []
-    return Hypothesis(words, starts, ends, -float(peaks.sum()), confidences=confidences)
+    middles = [0, *((end + start) // 2 for end, start in zip(ends, starts[1:], strict=False))]
+    least = (
+        np.exp(np.minimum.reduceat(peaks, middles), dtype=float).round(3).tolist() if confidences and words else None
+    )
+    return Hypothesis(words, starts, ends, -float(peaks.sum()), confidences=least)

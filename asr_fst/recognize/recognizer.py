@@ -145,7 +145,7 @@ class Recognizer:
 
     def _decode(self, log_probs: np.ndarray) -> list[Utterance]:
         if self.graph is None:
-            return [Utterance(0, greedy_words(log_probs, self.model.tokens), 0.0)]
+            return [Utterance(0, greedy_words(log_probs, self.model.tokens, self.settings.lattices), 0.0)]
         if not self.model.folder and WORD_END in self.model.tokens:  # Many such models write none after the last word.
             ending = np.where([token in (BLANK, WORD_END) for token in self.model.tokens], 0, -np.inf)
             log_probs = np.vstack([log_probs, ending], dtype=np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 import soundfile
 from tones import TOKENS, ToneModel, speak
 
+from asr_fst.longform import text_aligner
 from asr_fst.recognize import recognizer
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
@@ -15,7 +16,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 
 def test_the_api_page(tmp_path, cli, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recognizer, "load_acoustic_model", lambda *_: ToneModel())
+    for module in (recognizer, text_aligner):
+        monkeypatch.setattr(module, "load_acoustic_model", lambda *_: ToneModel())
     samples = speak("WE GO , UP")
     soundfile.write("talk.flac", samples, 8000)
     Path("vocab.json").write_text(json.dumps(TOKENS.ids))
