@@ -59,11 +59,11 @@ def _best_places(usual: np.ndarray, spread: float, scores: np.ndarray, reach: in
     return (weights * places).sum(1) / weights.sum(1)
 
 
-def widened(starts: np.ndarray, ends: np.ndarray, joined: np.ndarray, cues: np.ndarray, habits: Habits) -> np.ndarray:
+def widened(times: np.ndarray, joined: np.ndarray, cues: np.ndarray, habits: Habits) -> np.ndarray:
     """The starts and ends of units of speech, in seconds. A unit that is `joined` to the next has no pause after it."""
-    if not len(starts):
-        return np.empty((2, 0))
-    starts, ends = starts / STEP, ends / STEP
+    if not times.size:
+        return times
+    starts, ends = times / STEP
     gaps, heard = starts[1:] - ends[:-1], np.append(0, cues[:, LOUDNESS].cumsum(dtype=float))
     before = np.flatnonzero((gaps >= habits.shortest_gap - 0.5) & ~joined[:-1])
     tails = _best_places(ends[[*before, -1]] + habits.tail[0], habits.tail[1], heard, _REACH)

@@ -97,7 +97,7 @@ class TextAligner:
         times = np.array([units["start"], units["end"]]) * aligner.frame_shift
         speech, habits = units["word"] != NO_WORD, FILLING if aligner.hmms.topology.min_frames > 1 else MARKING
         joined = (np.diff(units["word"][speech], append=NO_WORD) == 0) & (units["token"][speech] != aligner.filler)
-        times[:, speech] = widened(*times[:, speech], joined, heard.cues, habits)
+        times[:, speech] = widened(times[:, speech], joined, heard.cues, habits)
         times = times.clip(0, heard.duration).round(3)
         is_missed = np.bincount(owners, missed, len(written)) > 0
         words = placed_words(written, is_missed, units, times, self._phones(units, times), heard.cues)
