@@ -123,25 +123,23 @@ class Aligner:
     def _piece(self, words: Sequence[Ways], scores: np.ndarray, anchors: list[int] | None) -> np.ndarray | None:
         """With no `anchors`, the path must follow the words."""
         hmms, tree = self._with_filler
-        weight = 1 / hmms.topology.min_frames  # A unit of several frames has its evidence so many times.
+        weight = hmms.topology.min_frames  # A unit of several frames has its evidence so many times.
         if anchors is None:
             graph, settings = from_arc_list(*transcript_arcs(words, self.silence, self.sil_prob)[:2]), _FOLLOWING
         else:
             graph = text_graph(words, self.silence, self.sil_prob, self.filler, anchors)
             beam = _BEAM + _BEAM_GROWTH * math.log1p(np.diff([0, *anchors, len(words)]).max())
-            settings = SearchSettings(beam=beam, max_active=2000)
-            scores[:, :-1] *= weight
-            scores, weight = np.maximum(scores, _LOWEST), 1
+            settings = SearchSettings(lm_weight=weight, beam=weight * beam, max_active=2000)
+            scores[:, -1] *= weight
+            scores = np.maximum(scores, weight * _LOWEST)
         path = best_units(apply_context(graph, tree) if tree else graph, hmms, scores, settings)
         if anchors is None and not path.complete:
             return None
         units = np.empty(len(path.arcs), UNIT)
         units["token"], units["start"], units["end"] = self._tokens(path), path.start, path.end
         named, filled = path.arcs["olabel"], units["token"] == self.filler
-        units["misfit"], units["word"] = (
-            weight * path.cost + self.unit_cost * ~filled / hmms.topology.min_frames,
-            np.maximum.accumulate(named) - 1,
-        )
+        units["misfit"] = (path.cost + self.unit_cost * ~filled) / weight
+        units["word"] = np.maximum.accumulate(named) - 1
         units["word"][filled & (named == 0)] = NO_TEXT
         begins, ends = (path.arcs["ilabel"] & flag != 0 for flag in (BEGINS, ENDS))
         units["word"][~ends & (begins.cumsum() == ends.cumsum())] = NO_WORD

@@ -39,7 +39,7 @@ def best_units(tokens: Fst, hmms: Hmms, log_probs: np.ndarray, settings: SearchS
     taken, entries = tokens.arcs[found["word"] - 1], len(hmms.entry_arcs)
     ways = hmms.transitions[1 + taken["ilabel"][:, None] * entries + np.arange(entries)]
     first = (ways["cost"] - log_probs[found["start"][:, None], ways["column"]]).min(1)
-    cost = found["cost"] - found["lm"] - np.diff(first, append=0)
+    cost = found["cost"] - settings.lm_weight * found["lm"] - np.diff(first, append=0)
     return UnitPath(taken, found["start"], found["end"], cost, best.cost, best.complete)
 
 

@@ -64,8 +64,9 @@ class Destination:
         elif self._out:
             write_texts((text for _, text in texts), self._out, _ALIGNMENT)
         else:
-            sys.stdout.buffer.writelines(text.encode(errors="surrogateescape") for _, text in texts)
-            sys.stdout.buffer.flush()
+            for _, text in texts:
+                sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+                sys.stdout.buffer.flush()
 
     def _texts(self, alignments: Iterable[tuple[str, Alignment]]) -> Iterator[tuple[str, str]]:
         tally, misfits = Counter[Status](), list[str]()
