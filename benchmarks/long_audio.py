@@ -7,6 +7,7 @@ import resource
 import sys
 import time
 from pathlib import Path
+from string import ascii_uppercase as LETTERS
 from types import SimpleNamespace
 
 import numpy as np
@@ -120,12 +121,16 @@ def accuracy(aligner: TextAligner, utterances: list, seed: int, extra: list[str]
 
 
 def timed(args: argparse.Namespace) -> None:
-    """In a process of its own, for its peak memory: aligns so many copies of the hour, each with its own damage."""
+    """In a process of its own, for its peak memory. Each further hour is a copy, with its letters swapped."""
     utterances, extra = pickle.loads((args.work / "hour.pickle").read_bytes())
-    aligner, rng, many = new_aligner(args.data), np.random.default_rng(0), []
-    for _ in range(args.copies):
-        many += damage(utterances, rng, extra)
-    text, (heard, _) = "\n".join(" ".join(word for word, _ in line) for line in many), joined(utterances * args.copies)
+    aligner, rng, hour = new_aligner(args.data), np.random.default_rng(0), joined(utterances)[0]
+    tokens, text, scores = aligner.model.tokens, "", np.tile(hour.log_probs, (args.copies, 1))
+    for shift, part in enumerate(np.split(scores, args.copies)):
+        swapped = LETTERS[shift:] + LETTERS[:shift]
+        part[:, [tokens.ids[c] for c in swapped]] = part[:, [tokens.ids[c] for c in LETTERS]]
+        lines = (" ".join(word for word, _ in line) + "\n" for line in damage(utterances, rng, extra))
+        text += "".join(lines).translate(str.maketrans(LETTERS, swapped))
+    heard = Heard(scores, np.tile(hour.cues, (args.copies, 1)), args.copies * hour.duration)
     aligner.align_heard(joined(utterances[:1])[0], "A")
     seconds = best_time(lambda: aligner.align_heard(heard, text), 2)
     print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))

@@ -14,7 +14,7 @@ STEP = 0.01  # seconds between the frames of `sound_cues`
 CHANGE, LOUDNESS = 0, 1  # their columns
 
 _WINDOW = 0.016
-_BANDS = np.array([60, 300, 600, 1000, 1500, 2250, 3500, 5250])  # their lower edges, in Hz
+_BANDS = np.array([100, 300, 600, 1000, 1500, 2250, 3500, 5250])  # their lower edges, in Hz
 _RANGE = 50.0  # dB below a band's peak, where all is silence
 _SOUND, _QUIET, _SOFTNESS = 10.0, 10, 9.0  # Sound is so many dB above that percentile, give or take so many.
 
@@ -37,13 +37,15 @@ FILLING = Habits(1.0, (0.0, 2.0), (-2.0, 2.0), 6)  # Its units have several stat
 
 def sound_cues(samples: np.ndarray, rate: int) -> np.ndarray:
     """For each frame: the log of the spectrum's change at its start, and its loudness, from -1 for quiet to 1."""
-    hop, size, count = STEP * rate, round(_WINDOW * rate), round(len(samples) / rate / STEP)
+    hop, size, count = STEP * rate, 2 * round(_WINDOW * rate / 2), round(len(samples) / rate / STEP)
     if not count:
         return np.empty((0, 2), np.float32)
     padded = np.pad(np.diff(samples, prepend=samples[0]), (round((size - hop) / 2), size))  # Slopes have no rumble.
     windows = sliding_window_view(padded, size)[(np.arange(count) * hop).astype(int)] * np.hanning(size).astype("f4")
-    powers = np.abs(np.fft.rfft(windows)) ** 2
-    levels = 10 * np.log10(np.add.reduceat(powers, (_BANDS[rate / 2 > _BANDS] * _WINDOW + 0.5).astype(int), 1) + 1e-10)
+    powers = np.abs(np.fft.rfft(windows[:, : size // 2] + windows[:, size // 2 :])) ** 2  # every other frequency
+    levels = 10 * np.log10(
+        np.add.reduceat(powers, (_BANDS[rate / 2 > _BANDS] * _WINDOW / 2 + 0.5).astype(int), 1) + 1e-10
+    )
     levels = np.maximum(levels, levels.max(0) - _RANGE)
     wide = np.pad(levels, ((2, 1), (0, 0)), "edge")
     change = np.abs(wide[3:] + wide[2:-1] - wide[1:-2] - wide[:-3]).mean(1) / 20

@@ -52,7 +52,8 @@ def read_prose(path: Path) -> str:
 def _sentences(text: str, language: str) -> Iterator[str]:
     punctuated = len(_STOP.findall(text)) * _WORDS_TO_A_STOP > len(text.split())
     for paragraph in _PARAGRAPH.split(text) if punctuated else text.split("\n"):
-        yield from SentenceBreaker(" ".join(paragraph.split()) + " ", f"{language or 'en'}@ss=standard")
+        line = " ".join(paragraph.split()) + " "
+        yield from SentenceBreaker(line, f"{language or 'en'}@ss=standard") if _STOP.search(line) else [line]
 
 
 def _pieces(field: str, clean: Callable[[str], Sequence[str]]) -> list[str]:
