@@ -19,9 +19,10 @@ from asr_fst.cli.segment import command as segment
 from asr_fst.features.segments import fitted
 from asr_fst.io.audio import read_audio_file
 from asr_fst.lang.lang import read_tokens
-from asr_fst.longform.alignment import Status
+from asr_fst.longform.alignment import AlignedWord, Alignment, Status
 from asr_fst.longform.cutting import Cutter
 from asr_fst.longform.text_aligner import Heard
+from asr_fst.recognize.greedy import greedy_words
 from asr_fst.scoring.errors import count_errors
 from asr_fst.search.emissions import Emissions
 from asr_fst.textio import read_transcripts
@@ -97,6 +98,25 @@ def damage(utterances: list, rng: np.random.Generator, extra: list[str]) -> list
     return lines
 
 
+def cut_up(alignment: Alignment, clean: list[AlignedWord], limit: str) -> tuple[np.ndarray, float]:
+    """Which true words `segment` keeps with its defaults, and the word errors of all that it keeps."""
+    defaults = {option.name: option.default for option in segment.params}
+    cuts = Cutter(defaults["shortest"], defaults["longest"], defaults[limit]).cuts(alignment)
+    kept, middles, said, written = np.zeros(len(clean), bool), np.mean([word[1:3] for word in clean], 1), {}, {}
+    for cut in (cut for cut in cuts if not cut.cause):
+        kept[inside := slice(*middles.searchsorted(cut[:2]))] = True
+        said[str(cut.start)], written[str(cut.start)] = [word.word for word in clean[inside]], cut.text.split()
+    return kept, count_errors(said, written).rate
+
+
+def without_text(aligner: TextAligner, utterances: list) -> list[float]:
+    heard, lines = joined(utterances)
+    clean = [word for word in aligner.align_heard(heard, "\n".join(lines)).words if word.sentence >= 0]
+    words = greedy_words(heard.log_probs, aligner.model.tokens, confidences=True).timed(SHIFT)
+    kept, errors = cut_up(Alignment.of_transcript(words, heard.duration), clean, "min_confidence")
+    return [count_errors({"": [w.word for w in clean]}, {"": [w.word for w in words]}).rate, 100 * kept.mean(), errors]
+
+
 def accuracy(aligner: TextAligner, utterances: list, seed: int, extra: list[str]) -> list[object]:
     heard, clean_lines = joined(utterances)
     lines = damage(utterances, np.random.default_rng(seed), extra)
@@ -109,15 +129,10 @@ def accuracy(aligner: TextAligner, utterances: list, seed: int, extra: list[str]
     times, true_times = (np.array([word[1:3] for word in words]) for words in (found, clean))
     near = (abs(times - true_times[places]).max(1) <= 0.1001)[places >= 0]
     marked = np.array([word.status != Status.SPOKEN for word in found])
-    defaults = {option.name: option.default for option in segment.params}
-    cuts = Cutter(defaults["shortest"], defaults["longest"], defaults["min_score"]).cuts(alignment)
-    kept, middles, said, written = np.zeros(len(clean), bool), true_times.mean(1), {}, {}
-    for cut in (cut for cut in cuts if not cut.cause):
-        kept[inside := slice(*middles.searchsorted(cut[:2]))] = True
-        said[str(cut.start)], written[str(cut.start)] = [word.word for word in clean[inside]], cut.text.split()
+    kept, errors = cut_up(alignment, clean, "min_score")
     whole = [kept[[place for _, place in line]].all() for line in lines if min(place for _, place in line) >= 0]
     shares = near, marked[places == -2], marked[places == -1], marked[places >= 0], whole, kept
-    return [seed, *(100 * float(np.mean(share)) for share in shares), count_errors(said, written).rate]
+    return [seed, *(100 * float(np.mean(share)) for share in shares), errors]
 
 
 def timed(args: argparse.Namespace) -> None:
@@ -162,6 +177,7 @@ def main() -> None:
     header = "Seed", "Right words within 0.1 s", "Unspoken marked", "Wrong marked", "Right marked"
     header += "Undamaged sentences kept", "Words kept", "Errors in those"
     table("Damaged text, in percent", header, [accuracy(aligner, utterances, seed, extra) for seed in range(3)])
+    table("No text, in percent", ("Word errors", "Words kept", "Errors in those"), [without_text(aligner, utterances)])
     if args.dev:
         return None
     args.work.mkdir(parents=True, exist_ok=True)

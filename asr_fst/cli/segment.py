@@ -17,7 +17,7 @@ from asr_fst.cli._options import INPUT, OUTPUT, text_aligner_options
 @click.option("--shortest", type=click.FloatRange(0), default=1.0, help="Seconds in an utterance, at least.")
 @click.option("--longest", type=click.FloatRange(1), default=15.0, help="Seconds in an utterance, at most.")
 @click.option("--min-score", type=click.FloatRange(0, 1), default=0.25, help="Of each word of a given text.")
-@click.option("--min-confidence", type=click.FloatRange(0, 1), default=0.7, help="Of each word that the model hears.")
+@click.option("--min-confidence", type=click.FloatRange(0, 1), default=0.8, help="Of each word that the model hears.")
 @click.option("--lm-text", type=INPUT, help="For a Hugging Face model with no text: an LM, as in transcribe.")
 @text_aligner_options
 @skip_bad_option

@@ -56,6 +56,11 @@ class Alignment:
     words: list[AlignedWord]
     duration: float
 
+    @classmethod
+    def of_transcript(cls, words: Sequence[Word], duration: float) -> "Alignment":
+        """What a model heard, as one sentence, with confidences for scores."""
+        return cls([AlignedWord(*w[:3], w.confidence or 0, Status.SPOKEN, 0, f"{w.word} ") for w in words], duration)
+
     @property
     def sentences(self) -> list[Sentence]:
         sentences, own = [], (word for word in self.words if word.status != Status.UNTRANSCRIBED)

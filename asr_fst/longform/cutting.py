@@ -91,6 +91,6 @@ def describe_cuts(cuts: Sequence[Cut]) -> list[str]:
     for cause in ["", *(cause for cause, _ in counts.most_common() if cause)]:
         own = [cut for cut in cuts if cut.cause == cause]
         seconds, words = sum(cut.end - cut.start for cut in own), sum(len(cut.text.split()) for cut in own)
-        what = f"dropped for {cause}: {len(own):,} stretches" if cause else f"kept {len(own):,} utterances"
-        lines.append(f"{what}, {seconds / 60:,.1f} minutes, {words:,} words")
+        what = f"dropped for {cause}: {len(own):,} piece(s)" if cause else f"kept {len(own):,} utterance(s)"
+        lines.append(f"{what}, {seconds / 60:,.1f} minutes, {words:,} word(s)")
     return lines

@@ -11,7 +11,8 @@ from asr_fst.lattice.hypothesis import Word
 from asr_fst.longform.alignment import UNTRANSCRIBED, AlignedWord, Status
 from asr_fst.longform.prose import Written
 
-_FEW_WORDS, _LONGEST_LETTER = 8, 1.0  # that may share speech which fits none of them; a digit takes long to say
+_FEW_WORDS, _SLACK = 8, 0.8  # that may share speech which fits none of them; the seconds by which it may be longer
+_DIGIT = 6  # letters that take as long to say
 _MOST_DROWNED, _SHORTEST_NOISE = 40, 0.3  # words that may share a sound in which the model hears little; its seconds
 _LETTER_SECONDS = (0.03, 0.2)  # the usual range
 _LONGEST_PAUSE = 2.0  # within one stretch of speech that has no text
@@ -48,9 +49,14 @@ def _placed(word: Written, span: Span, status: Status, score: float = 0.0, phone
     return AlignedWord(word.text, *span, round(score, 3), status, word.sentence, written, phones)
 
 
+def _length(text: str) -> int:
+    """In letters. A digit stands for several, and an ideograph for half as many."""
+    return sum(_DIGIT if c.isdigit() else _DIGIT // 2 if c.isalpha() and c > "\u2e80" else 1 for c in text)
+
+
 def _shared_span(words: int, letters: int, speech: list[Span], loud: np.ndarray) -> Span | None:
     """The time in which words were perhaps said, though the model did not hear them."""
-    if speech and words <= _FEW_WORDS and speech[-1][1] - speech[0][0] <= _LONGEST_LETTER * (letters + 1):
+    if speech and words <= _FEW_WORDS and speech[-1][1] - speech[0][0] <= _LETTER_SECONDS[1] * letters + _SLACK:
         return speech[0][0], speech[-1][1]
     if len(loud) * STEP < max(_LETTER_SECONDS[0] * letters, _SHORTEST_NOISE) or words > _MOST_DROWNED:
         return None
@@ -60,7 +66,7 @@ def _shared_span(words: int, letters: int, speech: list[Span], loud: np.ndarray)
 
 def _between(words: Sequence[Written], speech: list[Span], loud: np.ndarray, time: float) -> Iterator[AlignedWord]:
     """What lies between two spoken words, the first of which ends at `time`. `loud` has the times of loud frames."""
-    letters = np.cumsum([0, *(len(word.text) for word in words)])
+    letters = np.cumsum([0, *(_length(word.text) for word in words)])
     if words and (span := _shared_span(len(words), letters[-1], speech, loud)):
         edges = np.interp(letters, [0, letters[-1]], span).clip(time).round(3).tolist()
         yield from (_placed(word, (edges[k], edges[k + 1]), Status.UNSURE) for k, word in enumerate(words))

@@ -17,6 +17,7 @@ _TIMES = regex.compile(rf"(?m)^[ \t]*{_TIME}[ \t]*-+>[ \t]*{_TIME}.*")
 _PARAGRAPH = regex.compile(r"\n\s*\n")
 _MARKUP = regex.compile(r"(?i)</?(?:[ibucv]|font|lang|ruby|rt)(?:[ .][^<>\n]*)?>|<[\d:.]+>|\{\\[^{}\n]*\}")
 _STOP = regex.compile(r"\p{Sentence_Terminal}")
+_TITLE = regex.compile(r"(?r)\b(?:\p{Lu}[b-df-hj-np-tv-xz]{1,3}|[A-HJ-Z]|Prof)\. $")  # or an initial; ICU knows few
 _FIELD = regex.compile(r"\S+?(?:(?:—|–|--+|…|\.\.\.)(?=\pL)|(?=\s|$)) ?")  # A dash also parts words.
 _WORDS_TO_A_STOP = 100  # A text with fewer stops has a sentence on each line.
 
@@ -53,7 +54,13 @@ def _sentences(text: str, language: str) -> Iterator[str]:
     punctuated = len(_STOP.findall(text)) * _WORDS_TO_A_STOP > len(text.split())
     for paragraph in _PARAGRAPH.split(text) if punctuated else text.split("\n"):
         line = " ".join(paragraph.split()) + " "
-        yield from SentenceBreaker(line, f"{language or 'en'}@ss=standard") if _STOP.search(line) else [line]
+        begun = ""
+        for part in SentenceBreaker(line, f"{language or 'en'}@ss=standard") if _STOP.search(line) else [line]:
+            begun += part
+            if not _TITLE.search(part):
+                yield begun
+                begun = ""
+        yield from filter(None, [begun])
 
 
 def _pieces(field: str, clean: Callable[[str], Sequence[str]]) -> list[str]:

@@ -13,7 +13,7 @@ from asr_fst.errors import InputError
 from asr_fst.io.audio_files import AUDIO_SUFFIXES, audio_files
 from asr_fst.jobs.outputs import check_dir
 from asr_fst.jobs.progress import progress
-from asr_fst.longform.alignment import AlignedWord, Alignment, Status
+from asr_fst.longform.alignment import Alignment
 from asr_fst.longform.cutting import Cut, Cutter, describe_cuts
 from asr_fst.longform.prose import read_prose
 from asr_fst.longform.text_aligner import TextAligner
@@ -70,10 +70,7 @@ class Labeller:
     def words(self, audio: Path, text: str | None, duration: float) -> Alignment:
         if text is not None:
             return replace(self._aligner.align(audio, text), duration=duration)
-        heard = self._recognizer.transcribe(audio).words
-        return Alignment(
-            [AlignedWord(*w[:3], w.confidence or 0, Status.SPOKEN, 0, f"{w.word} ") for w in heard], duration
-        )
+        return Alignment.of_transcript(self._recognizer.transcribe(audio).words, duration)
 
 
 def _dropped_lines(cuts: dict[str, list[Cut]]) -> Iterator[str]:

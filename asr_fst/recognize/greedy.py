@@ -10,7 +10,7 @@ from asr_fst.lattice.hypothesis import Hypothesis
 def greedy_words(log_probs: np.ndarray, tokens: SymbolTable, confidences: bool = False) -> Hypothesis:
     """The words of each frame's best token. Where the tokens mark no boundaries, each is a word.
 
-    A word's confidence is the least probability of those tokens, and of the blanks within and beside it.
+    A word's confidence is the least certainty of the frames within and beside it.
     """
     marks, best = Speller.for_tokens(tokens), log_probs.argmax(1)
     edges = np.flatnonzero(np.diff(best, prepend=-1, append=-1)).tolist()
@@ -30,9 +30,25 @@ def greedy_words(log_probs: np.ndarray, tokens: SymbolTable, confidences: bool =
                 starts.append(start)
                 ends.append(end)
             inside = bool(marks.start or marks.end)
-    peaks = log_probs.max(1)
     middles = [0, *((end + start) // 2 for end, start in zip(ends, starts[1:], strict=False))]
-    least = (
-        np.exp(np.minimum.reduceat(peaks, middles), dtype=float).round(3).tolist() if confidences and words else None
+    least = np.minimum.reduceat(_certainties(log_probs, edges), middles) if confidences and words else None
+    return Hypothesis(
+        words,
+        starts,
+        ends,
+        -float(log_probs.max(1).sum()),
+        confidences=least if least is None else least.round(3).tolist(),
     )
-    return Hypothesis(words, starts, ends, -float(peaks.sum()), confidences=least)
+
+
+def _certainties(log_probs: np.ndarray, edges: list[int]) -> np.ndarray:
+    """For each frame, the chance that no token is added there, or that of its own token, at its peak, if that is less.
+
+    Between the blank and the tokens beside it, doubt is only about time.
+    """
+    chances, best, frames = np.exp(log_probs, dtype=float), log_probs.argmax(1), np.arange(len(log_probs))
+    before = best[np.maximum.accumulate(frames * (best > 0))]
+    after = best[np.minimum.accumulate(np.where(best > 0, frames, frames[-1])[::-1])[::-1]]
+    peaks = np.maximum.reduceat(chances.max(1), edges[:-1]).repeat(np.diff(edges))
+    chances[:, 0] = chances[frames, before] = chances[frames, after] = 0
+    return np.minimum(1 - chances.sum(1), np.where(best > 0, peaks, 1))

@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -163,7 +166,7 @@ def test_subtitles_with_wrong_times_are_read_as_their_prose(saved):
 @pytest.mark.parametrize(
     ("text", "sentences"),
     [
-        ("Mr. Lee came. He left—for good.", [["Mr.", "Lee", "came."], ["He", "left—", "for", "good."]]),
+        ("Dr. J. Lee came. He left—for good.", [["Dr.", "J.", "Lee", "came."], ["He", "left—", "for", "good."]]),
         ("ONE LINE\nTHE NEXT", [["ONE", "LINE"], ["THE", "NEXT"]]),
         ("你好。再见！", [["你", "好。"], ["再", "见！"]]),
     ],
@@ -231,7 +234,7 @@ def test_align_scores_words_and_names_a_wrong_transcript(case, cli):
 def test_segment_keeps_what_is_sure_and_says_what_it_drops(cli):
     Path("talk.txt").write_text("We go up! Now we owe wuug pen. Open up, now.")
     summary = cli("segment", "tones", "talk.wav", "data", "--text", "talk.txt")
-    assert "kept 2 utterances" in summary and "dropped for a word that does not fit: 1 " in summary
+    assert "kept 2 utterance(s)" in summary and "dropped for a word that does not fit: 1 " in summary
     kept, spans = list(DataDir.load("data").supervisions), true_spans(SAID)
     assert [s.text for s in kept] == ["We go up!", "Open up, now."]
     assert [kept[0].end, kept[1].start] == pytest.approx([spans[2, 1] + 0.25, spans[8, 0] - 0.25], abs=0.06)
@@ -252,3 +255,17 @@ def test_segment_takes_a_folder_and_labels_what_has_no_text(cli):
     assert found[1::3] == [("ann", "given", "Now — we owe one pen."), ("two", "model-labelled", "NOW WE OWE ONE PEN")]
     assert "no utterance is sure enough" in cli("segment", "tones", "long", "none", "--shortest", 14, fails=True)
     assert not Path("none").exists()
+
+
+def test_a_recipe_takes_a_folder_of_long_recordings(tone_words, cli):
+    cli("export-blob", tone_words / "loop", "export/graph.wfst", "--model", tone_words / "model", "--lexicon")
+    cli("export-onnx", tone_words / "model", "export")
+    Path("long").mkdir()
+    for seed in range(4):
+        soundfile.write(f"long/{seed}.wav", say("go east , no tape stop", np.random.default_rng(seed))[0], RATE)
+        Path(f"long/{seed}.txt").write_text("Go east! No tape, stop.")
+    options = "--recipe template --work-dir work --corpus long --segment-with export --stop-stage 0"
+    environment = os.environ | {"ASR_FST_PYTHON": sys.executable}
+    subprocess.run([Path(__file__).parents[2] / "run.sh", *options.split()], env=environment, check=True)
+    texts = [s.text for name in ("train", "dev", "test") for s in DataDir.load(f"work/data/{name}").supervisions]
+    assert sorted(texts) == ["Go east!"] * 4 + ["No tape, stop."] * 4
