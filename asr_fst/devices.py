@@ -1,11 +1,25 @@
 """Where torch runs, and how arrays get there."""
 
+import os
+import socket
+
 import numpy as np
 import torch
 
+from asr_fst.errors import InputError
+
 
 def best_device() -> torch.device:
-    """The current GPU, if there is one."""
+    """The current GPU, if there is one. A job that asked for one does not go on without."""
+    if os.environ.get("ASR_FST_NEEDS_GPU") and not torch.cuda.is_available():
+        built = (
+            f"is built for CUDA {torch.version.cuda}, which the driver must support"
+            if torch.version.cuda
+            else "has no CUDA"
+        )
+        raise InputError(
+            f"this job asked for a GPU, but torch finds none on {socket.gethostname()}; this torch {built}"
+        )
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 

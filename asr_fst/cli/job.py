@@ -28,6 +28,11 @@ _COUNT = click.IntRange(1)
     help="How shards are joined: folders (side by side), archives (.npz), texts (end to end), or a program that "
     "takes the output and the parts.",
 )
+@click.option(
+    "--checkpoints",
+    default="",
+    help="A pattern for files in the first --out. A job that Slurm cuts short is submitted again if they have changed.",
+)
 @click.option("--cmd", type=click.Choice(["local", "slurm"]), default="local", help="Where the command runs.")
 @click.option("--cpus", type=_COUNT, default=1, help="Cores for each shard or node.")
 @click.option("--gpus", type=click.IntRange(0), default=0, help="GPUs to ask Slurm for, for each shard or node.")
@@ -46,6 +51,7 @@ def command(
     audio: tuple[Path, ...],
     nj: int,
     merge: str,
+    checkpoints: str,
     **resources: Any,
 ) -> None:
     """Run COMMAND, here or on Slurm, unless its outputs are up to date. Every step of run.sh is such a job.
@@ -57,7 +63,10 @@ def command(
         raise click.BadParameter("it must be a plain file name", param_hint="NAME")
     if resources["nodes"] > 1 and resources["cmd"] != "slurm":
         raise click.UsageError("several nodes need --cmd slurm")
+    if checkpoints and not outputs:
+        raise click.UsageError("--checkpoints needs --out")
     stop_with_parent()
     run_job(
-        Job(work_dir, name, list(argv), list(inputs), list(outputs), list(audio), nj, merge), Resources(**resources)
+        Job(work_dir, name, list(argv), list(inputs), list(outputs), list(audio), nj, merge, checkpoints),
+        Resources(**resources),
     )

@@ -18,3 +18,7 @@ def command(descriptor: int) -> None:
     jobs = Place.JOBS.at(work)
     for folder in (Place.DOWNLOADS.at(work), Place.EXPORT.at(work), jobs, *jobs.glob("[!.]*")):
         remove_scratch(folder)
+    for name in settings.hub_models if settings.cmd == "slurm" else ():  # Nodes often have no internet.
+        from asr_fst.hub.source import Source
+
+        Source.find(name).fetch_weights()

@@ -11,7 +11,7 @@ from asr_fst.io.fingerprints import Fingerprints, audio_fingerprint, digest
 from asr_fst.io.records import read_record, write_record
 from asr_fst.jobs.atomic import remove_scratch
 from asr_fst.jobs.outputs import remove_file
-from asr_fst.jobs.receipts import as_job
+from asr_fst.jobs.receipts import as_job, file_digest
 from asr_fst.recipe.layout import Place, maker_hint
 from asr_fst.recipe.local import run_locally
 from asr_fst.recipe.merge import MERGERS
@@ -28,7 +28,8 @@ class Job:
 
     `audio` are data dirs whose audio is an input too. With several `shards`, each runs the command with
     `--shard I/N` and a path of its own in place of the first output; `merge` names one of MERGERS, or a program
-    that takes the output and the parts.
+    that takes the output and the parts. `checkpoints` is a pattern for the files, in the first output, from which the
+    command can go on.
     """
 
     work: Path
@@ -39,6 +40,7 @@ class Job:
     audio: list[Path] = field(default_factory=list)
     shards: int = 1
     merge: str = "folders"
+    checkpoints: str = ""
 
     @property
     def folder(self) -> Path:
@@ -99,17 +101,29 @@ def _last_words(task: Task) -> str:
     return "".join(f"\n  {line}" for line in [line for line in lines if split_fields(line)][-8:])
 
 
+def _exists(path: Path) -> bool:
+    """NFS remembers for up to a minute that a name was missing, unless its folder is listed."""
+    if path.exists():
+        return True
+    return path != path.parent and _exists(path.parent) and path.name in os.listdir(path.parent) and path.exists()
+
+
+def _progress(job: Job) -> dict[str, str]:
+    if not job.checkpoints or not _exists(job.outputs[0]):
+        return {}
+    return {path.name: file_digest(path) for path in job.outputs[0].glob(job.checkpoints)}
+
+
 def _run_tasks(job: Job, tasks: list[Task], resources: Resources) -> None:
     is_array = len(tasks) > 1
     missing = [task for task in tasks if not task.done.exists()]
     if is_array:
         log.info("  %d of %d shards to do", len(missing), len(tasks))
     if missing and resources.cmd == "slurm":
-        run_on_slurm(missing, resources, is_array, job.folder)
+        run_on_slurm(missing, resources, is_array, job.folder, lambda: _progress(job))
     elif missing:
         run_locally(missing, resources, is_array)
-    finished = os.listdir(tasks[0].done.parent)  # Listing the folder gets past what NFS remembers of missing files.
-    if failed := [task for task in missing if task.done.name not in finished]:
+    if failed := [task for task in missing if not _exists(task.done)]:
         if not is_array:
             raise InputError(f"{job.name} failed; its log is {failed[0].log}")
         cause = f"{len(failed)} of {len(tasks)} shards of {job.name} failed; running again does only those"
@@ -155,7 +169,7 @@ def run_job(job: Job, resources: Resources) -> None:
         _run_shards(job, attempt, resources)
     else:
         _run_tasks(job, [Task(1, job.command, job.log_file(), attempt / "1.done")], resources)
-    if missing := [path for path in job.outputs if not path.exists()]:
+    if missing := [path for path in job.outputs if not _exists(path)]:
         raise InputError(f"{job.name} ended without making this", missing[0])
     # A job that writes data dirs has only now said which audio it depends on.
     full_key = _with_audio(job, key) if set(job.audio) & set(job.outputs) else full_key

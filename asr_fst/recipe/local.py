@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from asr_fst.recipe.task import Resources, Task, full_command, thread_limit
+from asr_fst.recipe.task import Resources, Task, full_command, task_environment
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _CONTROL = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 @contextlib.contextmanager
 def _running(task: Task, resources: Resources, output: int | BinaryIO) -> Iterator[subprocess.Popen]:
     """The task's process, which does not outlive the block. It inherits the lock on the work dir."""
-    environment = os.environ | thread_limit(resources) | {"PYTHONUNBUFFERED": "1"}
+    environment = os.environ | task_environment(resources) | {"PYTHONUNBUFFERED": "1"}
     argv = full_command(task.command, resources)
     process = subprocess.Popen(
         argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment, close_fds=False

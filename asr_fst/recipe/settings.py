@@ -117,11 +117,12 @@ class RecipeSettings:
     sbatch_options: str = setting("", "more options of sbatch, such as --account=speech")
     train_partition: str = setting("", "by default partition")
     train_memory: str = setting("", "for each node; by default memory")
-    train_time: str = setting("", "the limit for training, which resumes when it is run again")
+    train_time: str = setting("", "the limit for training, which is then submitted again")
     train_cpus: int | None = number(None, 1, _MANY, "cores for each node; by default this machine's, 8 at most")
-    train_gpus: int = number(0, 0, _MANY, "GPUs to ask Slurm for, on each node")
+    train_gpus: int = number(0, 0, _MANY, "GPUs to train on, on each node")
     train_processes: int | None = number(None, 0, _MANY, "torchrun's processes on each node; by default one a GPU")
     train_nodes: int = number(1, 1, _MANY, "nodes, on Slurm")
+    inference_gpu: bool = setting(False, "whether each shard that runs a network gets a GPU, in train_partition")
 
     def __post_init__(self) -> None:
         check_limits(self)
@@ -132,13 +133,21 @@ class RecipeSettings:
         return self.pretrained or ("" if is_model_dir(self.init) else self.init)
 
     @property
-    def _on_encoder(self) -> bool:
+    def on_encoder(self) -> bool:
         return bool(self.encoder or self.ctc_model or is_on_encoder(self.init))
 
     @property
     def needs_transformers(self) -> bool:
-        teacher = self.segment_with and (not is_model_dir(self.segment_with) or is_on_encoder(self.segment_with))
-        return self._on_encoder or bool(self.neural_lm or teacher)
+        return bool(self.hub_models)
+
+    @property
+    def hub_models(self) -> list[str]:
+        """The Hugging Face models that the jobs will load."""
+        names = filter(None, (self.encoder, self.init, self.pretrained, self.segment_with, self.neural_lm))
+        bases = (
+            read_model_json(name).get("features", {}).get("encoder") if is_model_dir(name) else name for name in names
+        )
+        return list(filter(None, bases))
 
     def completed(self) -> "RecipeSettings":
         """With the defaults that depend on the model filled in."""
@@ -147,7 +156,7 @@ class RecipeSettings:
         grid = "0.02,0.05,0.1,0.15,0.2,0.3,0.5,0.7,1" if pretrained else "0.3,0.5,0.7,1,1.3,1.6,2,2.5,3"
         return replace(
             self,
-            speeds=self.speeds if self.speeds != "auto" else "1" if self._on_encoder else SPEEDS,
+            speeds=self.speeds if self.speeds != "auto" else "1" if self.on_encoder else SPEEDS,
             topology=self.topology or first.get("topology", "ctc" if pretrained else "hmm2"),
             streaming=first.get("network", {}).get("streaming") or None if self.streaming is None else self.streaming,
             open_vocabulary=pretrained if self.open_vocabulary is None else self.open_vocabulary,

@@ -21,6 +21,7 @@ class _Step(NamedTuple):
     writes: str = "out"  # the name of that argument
     heavy: bool = True  # whether it goes to the cluster
     merge: str = ""  # how shards are joined, if it has any
+    checkpoints: str = ""  # the files from which it can go on
 
 
 _MERGE_DECODES = str(root() / "steps/merge_decodes.py")
@@ -32,7 +33,7 @@ _STEPS = {
     "copy-file": _Step(heavy=False),
     "compile-hlg": _Step("paths"),
     "check-data": _Step(heavy=False),
-    "train": _Step("model"),
+    "train": _Step("model", checkpoints="checkpoint*.pt"),
     "align": _Step(merge="texts"),
     "compute-emissions": _Step(merge="archives"),
     "decode": _Step(merge=_MERGE_DECODES),
@@ -41,6 +42,7 @@ _STEPS = {
     "export-c": _Step(heavy=False),
     "report": _Step("work", heavy=False),
 }
+_OF_NETWORKS = ("compute-emissions", "align", "fit-transcripts", "segment")
 _NOT_READ = ("downloads", "title", "note")
 _REPORTED = (
     Place.LANG,
@@ -67,10 +69,20 @@ def _paths(value: Any) -> Iterator[Path]:
             yield Path(item if os.path.exists(item) else split_name(item)[0])
 
 
+def _gpus_here() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
 def _resources(command: str, s: RecipeSettings) -> Resources:
     usual = Resources(s.cmd, memory=s.memory, time=s.time, partition=s.partition, sbatch_options=s.sbatch_options)
+    runs_network = command in _OF_NETWORKS or (command == "compute-fbank" and s.on_encoder)
+    if runs_network and s.inference_gpu:
+        return replace(usual, gpus=1, partition=s.train_partition or s.partition)
     if command != "train":
         return usual
+    gpus = min(s.train_gpus, _gpus_here()) if s.train_gpus > 1 and s.cmd == "local" else s.train_gpus
     return replace(
         usual,
         partition=s.train_partition or s.partition,
@@ -79,7 +91,7 @@ def _resources(command: str, s: RecipeSettings) -> Resources:
         cpus=s.train_cpus or min(count_cores(), 8),
         gpus=s.train_gpus,
         nodes=s.train_nodes,
-        processes=max(s.train_gpus, 1) if s.train_processes is None else s.train_processes,
+        processes=max(gpus, 1) if s.train_processes is None else s.train_processes,
     )
 
 
@@ -121,5 +133,5 @@ def plan_step(
     inputs = [path for path in dict.fromkeys(read) if path not in outputs]
     # Weights are chosen on a whole set.
     shards = settings.nj if step.merge and not arguments.get("reference") else 1
-    job = Job(work, name, argv, inputs, outputs, shards=shards, merge=step.merge)
+    job = Job(work, name, argv, inputs, outputs, shards=shards, merge=step.merge, checkpoints=step.checkpoints)
     return _refined(job, command, settings), _resources(command, settings) if step.heavy else Resources()

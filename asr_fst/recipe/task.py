@@ -9,7 +9,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Resources:
-    """Where a job runs. Memory, time, GPUs and partition are for Slurm; empty values leave its defaults."""
+    """Where a job runs. Memory, time and partition are for Slurm; empty values leave its defaults."""
 
     cmd: str = "local"
     cpus: int = 1
@@ -48,6 +48,7 @@ def full_command(command: list[str], resources: Resources) -> list[str]:
     return [sys.executable, *command] if command[0].endswith(".py") else command
 
 
-def thread_limit(resources: Resources) -> dict[str, str]:
+def task_environment(resources: Resources) -> dict[str, str]:
     """The same number of threads wherever a task runs, since sums depend on it in their last bits."""
-    return {"OMP_NUM_THREADS": str(max(1, resources.cpus // max(1, resources.processes)))}
+    threads = {"OMP_NUM_THREADS": str(max(1, resources.cpus // max(1, resources.processes)))}
+    return threads | ({"ASR_FST_NEEDS_GPU": "1"} if resources.gpus else {})

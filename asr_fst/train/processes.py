@@ -54,7 +54,7 @@ def _meeting() -> dict[str, Any]:
 @contextmanager
 def join_processes() -> Iterator[Processes]:
     """Joins the other processes if torchrun started this one, each on its own GPU where there are any."""
-    if torch.cuda.is_available():
+    if best_device().type == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Processes(0, 1, best_device())

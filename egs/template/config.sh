@@ -78,8 +78,9 @@ time=                 # the limit for each job but training, such as 2:00:00
 sbatch_options=       # more options of sbatch, such as --account=speech
 train_partition=      # by default partition
 train_memory=         # for each node; by default memory
-train_time=           # the limit for training, which resumes when it is run again
+train_time=           # the limit for training, which is then submitted again
 train_cpus=           # cores for each node; by default this machine's, 8 at most
-train_gpus=0          # GPUs to ask Slurm for, on each node
+train_gpus=0          # GPUs to train on, on each node
 train_processes=      # torchrun's processes on each node; by default one a GPU
 train_nodes=1         # nodes, on Slurm
+inference_gpu=false   # whether each shard that runs a network gets a GPU, in train_partition

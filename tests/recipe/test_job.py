@@ -152,7 +152,6 @@ def test_slurm_jobs_of_a_killed_run_are_cancelled_by_the_next(work, slurm, monke
 
 
 def test_a_job_that_slurm_ends_stops_the_stage(work, slurm, monkeypatch):
-    """Slurm ends a job at its time limit in the same way."""
     monkeypatch.setenv("SLURM_CONF", slurm)
     (work / "hang").touch()
     with subprocess.Popen(job_command(work, "--cmd", "slurm"), stderr=subprocess.PIPE, text=True) as process:
@@ -160,6 +159,63 @@ def test_a_job_that_slurm_ends_stops_the_stage(work, slurm, monkeypatch):
         subprocess.run(["scancel", *subprocess.check_output(["squeue", "-h", "-o", "%i"]).split()], check=True)
         assert "copy failed; its log is" in process.stderr.read()
     assert "CANCELLED" in (work / "exp/log/copy.log").read_text()
+
+
+def test_a_job_in_a_hidden_partition_is_followed_by_its_id(work, slurm, monkeypatch):
+    """Root sees every partition, so a wrapper hides from `squeue` what another user's would miss."""
+    wrapper = f'case "$*" in *--jobs=*|*--all*) exec {shutil.which("squeue")} "$@" ;; esac'
+    (work / "squeue").write_text(f"#!/bin/sh\n{wrapper}\n")
+    (work / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{work}:{os.environ['PATH']}")
+    monkeypatch.setenv("SLURM_CONF", slurm)
+    (work / "program").write_text('#!/bin/sh\nsleep 2; mkdir "$2"\n')
+    run(work, cmd="slurm", partition="hidden")
+    assert (work / "out").exists()
+
+
+def time_out():
+    (job,) = subprocess.check_output(["squeue", "-h", "-o", "%A"], text=True).split()
+    subprocess.run(["scontrol", "update", f"JobId={job}", "EndTime=now+2"], check=True)
+
+
+def preempt():
+    subprocess.run(["sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true"], check=True)
+
+
+@pytest.mark.parametrize(("stop", "state"), [(time_out, "TIMEOUT"), (preempt, "PREEMPTED")])
+def test_a_job_that_is_cut_short_goes_on_while_its_checkpoint_changes(work, slurm, monkeypatch, stop, state):
+    monkeypatch.setenv("SLURM_CONF", slurm)
+    program = (
+        'cd "$(dirname "$0")"; mkdir -p out; echo 1 >out/checkpoint; echo >>calls; [ ! -e hang ] || exec sleep 300'
+    )
+    (work / "program").write_text(f"#!/bin/sh\n{program}\n")
+    (work / "hang").touch()
+    command = job_command(work, "--cmd", "slurm", "--checkpoints", "check*")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for((work / "calls").exists)
+        stop()
+        if state == "TIMEOUT":
+            (work / "hang").unlink()
+        else:  # The second time, the checkpoint stays as it was.
+            wait_for(lambda: len((work / "calls").read_text()) == 2)
+            stop()
+        assert process.stderr.read().count(f"it ended with {state}, and goes on") == 1
+    assert (process.returncode == 0) == (state == "TIMEOUT") and len((work / "calls").read_text()) == 2
+
+
+def test_a_job_that_asked_for_a_gpu_stops_without_one(work, cmd):
+    program = "from asr_fst.devices import best_device; best_device()"
+    (work / "program").write_text(f'#!/bin/sh\nCUDA_VISIBLE_DEVICES= {sys.executable} -c "{program}" && mkdir "$2"\n')
+    with pytest.raises(InputError, match="copy failed"):
+        run(work, cmd=cmd, gpus=1)
+    assert "asked for a GPU, but torch finds none" in (work / "exp/log/copy.log").read_text()
+
+
+def test_an_output_that_nfs_remembers_as_missing_is_found(work, monkeypatch):
+    listed, exists, listdir = set(), Path.exists, os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.add(folder) or listdir(folder))
+    monkeypatch.setattr(Path, "exists", lambda p: exists(p) and (p.name not in ("out", "1.done") or p.parent in listed))
+    assert run(work) == ["all"]
 
 
 def test_an_unfinished_output_is_no_input(work):
