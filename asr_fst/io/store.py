@@ -3,6 +3,7 @@
 import json
 import math
 import mmap
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,8 @@ from asr_fst.textio import read_text
 
 MAGIC = b"ASR-FST\n"
 _ALIGN = 64
+# A large corpus has more files than a process may hold open. k2's Python is too old for this option.
+_CLOSED: dict[str, Any] = {"trackfd": False} if sys.version_info >= (3, 13) else {}
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError, KeyError)
 
 
@@ -57,7 +60,7 @@ def load_arrays(path: str | Path, kind: str, version: int) -> tuple[dict[str, An
     with open(path, "rb") as file:
         if file.read(len(MAGIC)) != MAGIC:
             raise InputError(f"this is not an asr-fst {kind} file", path)
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ, **_CLOSED)
     position = 16 + int.from_bytes(data[8:16], "little")
     arrays = {}
     try:
