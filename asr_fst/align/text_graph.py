@@ -14,7 +14,7 @@ from asr_fst.hmm.labels import BEGINS, ENDS, LABELS_PER_UNIT
 
 SKIP_COST, SKIP_GROWTH = 6.0, 2.0  # of leaving out one word, and for the logarithm of their number
 FILLER_COST = 4.0  # of starting on speech that has no text
-_NEAR = 3  # Skips of so few words may end anywhere, and longer ones only
+_NEAR = 4  # Skips of so few words may end anywhere, and longer ones only
 _BEFORE_ANCHOR = 40  # within so many words of the next anchor.
 
 
@@ -43,13 +43,16 @@ def text_graph(words: Sequence[Ways], silence: int, sil_prob: float, filler: int
     arcs, final, between = transcript_arcs(words, silence, sil_prob)
     after_silence = {src: dst for src, dst, label, *_ in arcs if silence and label == LABELS_PER_UNIT * silence}
     limits = np.append(anchors, len(words)).astype(int)
-    more: list[Arc] = []
+    # A skip lands in a copy of a state that has no skips. Chains of them would leave the search too many epsilons.
+    landings = {state: len(final) + position for position, state in enumerate(between)}
+    skips: list[Arc] = []
     for position, limit in enumerate(limits[limits.searchsorted(np.arange(len(between)))].tolist()):
         state, near = between[position], min(position + _NEAR, len(words))
         ends = [*range(position + 1, near + 1), *range(max(near + 1, limit - _BEFORE_ANCHOR), limit + 1)]
-        more += [(state, between[end], 0, 0, _skip_cost(end - position)) for end in ends]
+        skips += [(state, landings[between[end]], 0, 0, _skip_cost(end - position)) for end in ends]
         for own in {state, after_silence.get(state, state)}:
-            more.append((own, state, filler_label(filler), 0, FILLER_COST))
+            arcs.append((own, state, filler_label(filler), 0, FILLER_COST))
             if position < len(words):  # The recording may end before the text does.
                 final[own] = _skip_cost(len(words) - position)
-    return from_arc_list(arcs + more, final)
+    copies = [(landings[arc[0]], *arc[1:]) for arc in arcs if arc[0] in landings]
+    return from_arc_list(arcs + skips + copies, final + [final[state] for state in between])

@@ -8,7 +8,7 @@ WORST_FIT = 0.4  # A transcript whose words have a lower mean score does not fit
 
 
 class WordSpans(NamedTuple):
-    """A row for each word of the text. It has the units from `first` up to `last`: none if it was not spoken."""
+    """A row for each word of the text. It spans the units from `first` up to `last`: none if it was not spoken."""
 
     first: np.ndarray
     last: np.ndarray
@@ -25,5 +25,5 @@ def word_spans(units: np.ndarray, count: int) -> WordSpans:
     rows = np.flatnonzero(units["word"] >= 0)
     words = units["word"][rows]
     sizes, misfits = np.bincount(words, minlength=count), np.bincount(words, units["misfit"][rows], count)
-    first = np.append(rows, len(units))[sizes.cumsum() - sizes]
-    return WordSpans(first, first + sizes, unit_scores(misfits / np.maximum(sizes, 1)) * (sizes > 0))
+    first, last = np.append(rows, len(units))[sizes.cumsum() - sizes], np.append(0, rows + 1)[sizes.cumsum()]
+    return WordSpans(first, np.maximum(first, last), unit_scores(misfits / np.maximum(sizes, 1)) * (sizes > 0))

@@ -1,6 +1,7 @@
 """Gives each written word its times and status, from the units of an alignment."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def placed_words(
             yield from _between(skipped, speech, loud, time)
         if index is not None:
             position, row, time = index + 1, own.stop, ends[own.stop - 1]
-            yield _placed(written[index], (starts[own.start], time), Status.SPOKEN, scores[index], phones[own])
+            said = tuple(compress(phones[own], is_speech[own]))
+            yield _placed(written[index], (starts[own.start], time), Status.SPOKEN, scores[index], said)
 
 
 def _placed(word: Written, span: Span, status: Status, score: float = 0.0, phones: Sequence[Word] = ()) -> AlignedWord:

@@ -90,6 +90,16 @@ def test_a_number_gets_its_time(language, status):
     assert (number.word, number.status) == ("1", status) and number[1:3] == pytest.approx(true_spans(SAID)[6], abs=0.12)
 
 
+def test_a_written_word_spans_all_that_are_said_for_it():
+    word, spans = aligned("We go up. Now-we-owe one pen. Open up now.").words[3], true_spans(SAID)
+    assert word[:3] == ("Now-we-owe", pytest.approx(spans[3, 0], abs=0.06), pytest.approx(spans[5, 1], abs=0.06))
+
+
+def test_all_speech_is_untranscribed_if_the_text_is_empty():
+    found = aligned("")
+    assert marks(found) == [("<untranscribed>", "untranscribed")] and not found.sentences
+
+
 def test_words_that_noise_drowns_keep_their_place():
     samples, spans = speak(SAID), true_spans(SAID)
     drowned = slice(round(8000 * spans[4, 0]), round(8000 * spans[7, 1]))
@@ -111,6 +121,12 @@ def test_a_long_recording_with_passages_missing_on_both_sides(seed):
     assert np.array([word[1:3] for word in words[:250] + words[400:]]) == pytest.approx(spans[kept], abs=0.12)
     others = [word[1:3] for word in found if word.status == "untranscribed"]
     assert np.array(others) == pytest.approx(np.array([(0, spans[39, 1]), (spans[200, 0], spans[289, 1])]), abs=0.3)
+
+
+def test_a_long_unrelated_text_is_no_burden():
+    rng = np.random.default_rng(0)
+    found = aligned(" ".join(random_words(rng, 3000)), " ".join(random_words(rng, 40)))
+    assert not found.fits and found.tally["unspoken"] > 2900
 
 
 def test_unrelated_texts_have_no_anchors():
