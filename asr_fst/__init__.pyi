@@ -57,10 +57,10 @@ from asr_fst.lattice.hypothesis import Hypothesis as Hypothesis
 from asr_fst.lattice.hypothesis import Transcript as Transcript
 from asr_fst.lattice.hypothesis import Word as Word
 from asr_fst.lattice.lattice import Lattice as Lattice
-from asr_fst.loss.graph_loss import graph_loss as graph_loss
-from asr_fst.loss.training_graphs import TrainingGraphs as TrainingGraphs
 from asr_fst.longform.alignment import Alignment as Alignment
 from asr_fst.longform.text_aligner import TextAligner as TextAligner
+from asr_fst.loss.graph_loss import graph_loss as graph_loss
+from asr_fst.loss.training_graphs import TrainingGraphs as TrainingGraphs
 from asr_fst.recognize.decoder import Candidate as Candidate
 from asr_fst.recognize.decoder import Decoder as Decoder
 from asr_fst.recognize.recognizer import Recognizer as Recognizer
