@@ -54,7 +54,7 @@ def _board(compiler: str, machine: str, flash: str, ram: str, stack: str, arena:
 
 
 _M3 = "-Os -mcpu=cortex-m3 -mno-unaligned-access -DBLOB_IN_FLASH -DMAX_WORDS=64"
-_M4 = "-O2 -funroll-loops -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 -DTEXT_BYTES=1024"
+_M4 = "-O3 -funroll-loops -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 -DTEXT_BYTES=1024"
 TARGETS = {
     "host": Target("cc -O3"),
     "sanitized": Target("cc -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"),

@@ -16,6 +16,7 @@ import numpy as np
 from asr_fst.align.anchors import find_anchors
 from asr_fst.align.paths import UnitPath, best_units, units_of
 from asr_fst.align.text_graph import filler_label, text_graph, with_filler
+from asr_fst.errors import InputError
 from asr_fst.graph.context import apply_context
 from asr_fst.graph.training import Ways, from_arc_list, transcript_arcs, unit_loop
 from asr_fst.hmm.context_tree import ContextTree
@@ -34,6 +35,7 @@ _LOWEST = -10.0  # No column counts as worse than this, so that one odd frame ca
 _FILLER_UNIT, _FILLER_SECOND = 2.0, 1.0  # what the filler costs for each unit that was heard, and for its time
 _BEAM, _BEAM_GROWTH = 13.0, 3.5  # It grows with the log of the most words between anchors, as a skip's cost does.
 _FOLLOWING = SearchSettings(beam=np.inf, max_active=20_000)
+_MOST_CELLS = 1 << 27  # words x frames of a piece that must be followed: some twenty minutes
 _HEARING_BEAM = 6.0
 
 
@@ -73,7 +75,10 @@ class Aligner:
         return units
 
     def follow(self, words: Sequence[Ways], log_probs: np.ndarray) -> np.ndarray | None:
-        """The same for a path that has every word and no other speech, or None if the frames are too few."""
+        """The same for a path that has every word and no other speech, or None if the frames are too few.
+
+        It refuses a long stretch in which the model hears nothing of the text.
+        """
         return self._align(words, log_probs, tolerant=False)
 
     @cached_property
@@ -125,6 +130,8 @@ class Aligner:
         hmms, tree = self._with_filler
         weight = hmms.topology.min_frames  # A unit of several frames has its evidence so many times.
         if anchors is None:
+            if len(words) * len(scores) > _MOST_CELLS:
+                raise InputError("too long; the model finds too little of its transcript to cut it into pieces")
             graph, settings = from_arc_list(*transcript_arcs(words, self.silence, self.sil_prob)[:2]), _FOLLOWING
         else:
             graph = text_graph(words, self.silence, self.sil_prob, self.filler, anchors)

@@ -56,7 +56,12 @@ def write_alignments(
             if missing := [word for word in words if not pronunciations(word)]:
                 failed[utterance.id] = f"no pronunciation of {some(missing)}"
                 continue
-            units = aligner.follow(list(map(pronunciations, words)), model.utterance_emissions(features, utterance))
+            emissions = model.utterance_emissions(features, utterance)
+            try:
+                units = aligner.follow(list(map(pronunciations, words)), emissions)
+            except InputError as error:
+                failed[utterance.id] = str(error)
+                continue
             if units is None:
                 failed[utterance.id] = "too short for its transcript"
                 continue

@@ -34,6 +34,8 @@ def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Ut
     statistics: Statistics = {}
     for utterance in utterances:
         emissions = model.utterance_emissions(examples.features, utterance)
+        if np.isnan(emissions).any():
+            continue
         path = best_units(examples.graphs.graph(utterance.words), model.info.hmms, emissions)
         if not path.complete or not len(path.arcs):
             continue

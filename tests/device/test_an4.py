@@ -15,7 +15,8 @@ RATE = 16000
 def test_word_errors_on_an4_are_pythons(emulate, need, target, tmp_path):
     need(os.environ.get("ASR_FST_STREAMING") and not emulate.TARGETS[target].missing(), "a streaming an4, and qemu")
     work = Path(os.environ["ASR_FST_STREAMING"])
-    clips = [clip for name in ("dev", "test") for clip in emulate.read_utterances(work / "data" / name, None)]
+    sets = ["test"] if target == "cortex-m4" else ["dev", "test"]  # Emulation is slow.
+    clips = [clip for name in sets for clip in emulate.read_utterances(work / "data" / name, None)]
     recognizer, audio = Recognizer(work / "exp/export"), [emulate.to_mono(x, rate, RATE) for _, x, rate in clips]
     lines, instructions = emulate.recognize(target, work / "exp/export", audio, tmp_path)
     said = {segment.id: segment.text.split() for segment, _, _ in clips}

@@ -26,6 +26,7 @@ from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.lang.lang import Lang
+from asr_fst.lattice.hypothesis import Word
 from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.network import ColumnHead, Network, frame_mask
 from asr_fst.nn.spans import Spans
@@ -340,7 +341,8 @@ def test_speaker_normalisation_takes_off_the_speakers_mean(corpus):
 
 
 def test_textgrids_cover_their_time_and_keep_text_as_text():
-    lines = [line.strip() for line in textgrid({"words": [(0.1, 0.3, 'say "x"'), (0.3, 0.4, "b")]}, 0.5).splitlines()]
+    words = [Word('say "x"', 0.1, 0.3), Word("b", 0.3, 0.4)]
+    lines = [line.strip() for line in textgrid({"words": words}, 0.5).splitlines()]
     assert "intervals: size = 4" in lines
     assert [line for line in lines if line.startswith("text")] == [f'text = "{t}"' for t in ("", 'say ""x""', "b", "")]
     assert [line for line in lines if line.startswith("xmax")][2:] == [f"xmax = {t}" for t in (0.1, 0.3, 0.4, 0.5)]

@@ -240,7 +240,7 @@ static float gain_for(const float *x, size_t count, size_t terms) {
     return peak >= 0x7F800000 ? 0.0f : at_most((float)most, 32000.0f) / at_least(from_bits((uint32_t)peak), 1e-20f);
 }
 
-static void quantise(int16_t *restrict levels, const float *restrict x, size_t count, float gain) {
+static inline void quantise(int16_t *restrict levels, const float *restrict x, size_t count, float gain) {
     if (gain == 0) { /* there is an infinity or a NaN */
         memset(levels, 0, 2 * count);
         return;
@@ -340,10 +340,15 @@ static void convolve(Stream *s, const uint32_t *shape, uint32_t times, uint32_t 
     for (size_t time = 0; time < times; time += shape[STRIDE_TIME]) {
         slide(window, span * frame, s->x + time * frame, shape[STRIDE_TIME] * frame);
         float gain = gain_for(window, span * frame, patch);
-        for (size_t row = 0; row < span; row++)
-            for (size_t bin = 0; bin < bins; bin++)
-                quantise(s->levels + (bin + shape[PADDING]) * column + row * channels,
-                         window + row * frame + bin * channels, channels, gain);
+        for (size_t row = 0; row < span; row++) {
+            int16_t *levels = s->levels + shape[PADDING] * column + row * channels;
+            const float *values = window + row * frame;
+            if (channels == 1) /* the same, but with no loop for each bin */
+                for (size_t bin = 0; bin < bins; bin++) quantise(levels + bin * column, values + bin, 1, gain);
+            else
+                for (size_t bin = 0; bin < bins; bin++)
+                    quantise(levels + bin * column, values + bin * channels, channels, gain);
+        }
         for (size_t place = 0; place < places; place++, out += outputs)
             multiply(out, matrix, outputs, s->levels + place * shape[STRIDE_BINS] * column, patch, gain);
     }
