@@ -61,7 +61,7 @@ TARGETS = {
     "aarch64": Target("aarch64-linux-gnu-gcc -O3 -static", "qemu-aarch64"),
     "arm": Target("arm-linux-gnueabihf-gcc -O3 -static", "qemu-arm"),
     "cortex-m": _board(_M3, "mps2-an385", "4M", "64K", "2K", 54 << 10),
-    "cortex-m4": _board(_M4, "mps2-an386", "1M", "128K", "4K", 116 << 10),
+    "cortex-m4": _board(_M4, "mps2-an386", "1M", "128K", "4K", 84 << 10),
 }
 _INSTRUCTIONS_A_TICK, _FILES_A_RUN = 40, 30
 
