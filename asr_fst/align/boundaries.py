@@ -14,6 +14,7 @@ STEP = 0.01  # seconds between the frames of `sound_cues`
 CHANGE, LOUDNESS = 0, 1  # their columns
 
 _WINDOW = 0.016
+_BLOCK = 120  # frames at a time, since page faults of larger arrays cost more than the sums
 _BANDS = np.array([100, 300, 600, 1000, 1500, 2250, 3500, 5250])  # their lower edges, in Hz
 _RANGE = 50.0  # dB below a band's peak, where all is silence
 _SOUND, _QUIET, _SOFTNESS = 10.0, 10, 9.0  # Sound is so many dB above that percentile, give or take so many.
@@ -41,11 +42,13 @@ def sound_cues(samples: np.ndarray, rate: int) -> np.ndarray:
     if not count:
         return np.empty((0, 2), np.float32)
     padded = np.pad(np.diff(samples, prepend=samples[0]), (round((size - hop) / 2), size))  # Slopes have no rumble.
-    windows = sliding_window_view(padded, size)[(np.arange(count) * hop).astype(int)] * np.hanning(size).astype("f4")
-    powers = np.abs(np.fft.rfft(windows[:, : size // 2] + windows[:, size // 2 :])) ** 2  # every other frequency
-    levels = 10 * np.log10(
-        np.add.reduceat(powers, (_BANDS[rate / 2 > _BANDS] * _WINDOW / 2 + 0.5).astype(int), 1) + 1e-10
-    )
+    frames, shape = sliding_window_view(padded, size), np.hanning(size).astype(np.float32)
+    bands, powers = (_BANDS[rate / 2 > _BANDS] * _WINDOW / 2 + 0.5).astype(int), []
+    for first in range(0, count, _BLOCK):
+        windows = frames[(np.arange(first, min(first + _BLOCK, count)) * hop).astype(int)] * shape
+        spectra = np.fft.rfft(windows[:, : size // 2] + windows[:, size // 2 :])  # every other frequency
+        powers.append(np.add.reduceat(np.abs(spectra) ** 2, bands, 1))
+    levels = 10 * np.log10(np.concatenate(powers) + 1e-10)
     levels = np.maximum(levels, levels.max(0) - _RANGE)
     wide = np.pad(levels, ((2, 1), (0, 0)), "edge")
     change = np.abs(wide[3:] + wide[2:-1] - wide[1:-2] - wide[:-3]).mean(1) / 20
