@@ -70,14 +70,12 @@ class Aligner:
 
     def align(self, words: Sequence[Ways], log_probs: np.ndarray) -> np.ndarray:
         """The `UNIT`s of the words that are spoken, and of what lies between them."""
-        units = self._align(words, log_probs, tolerant=True)
-        assert units is not None
-        return units
+        return self._align(words, log_probs, tolerant=True)
 
-    def follow(self, words: Sequence[Ways], log_probs: np.ndarray) -> np.ndarray | None:
-        """The same for a path that has every word and no other speech, or None if the frames are too few.
+    def follow(self, words: Sequence[Ways], log_probs: np.ndarray) -> np.ndarray:
+        """The same for a path that has every word and no other speech.
 
-        It refuses a long stretch in which the model hears nothing of the text.
+        It refuses too few frames, and a long stretch in which the model hears nothing of the text.
         """
         return self._align(words, log_probs, tolerant=False)
 
@@ -102,7 +100,7 @@ class Aligner:
         begins = labels[in_text] & BEGINS != 0
         return (labels & BEGINS).cumsum()[in_text[begins]] - 1, in_heard[begins]
 
-    def _align(self, words: Sequence[Ways], log_probs: np.ndarray, tolerant: bool) -> np.ndarray | None:
+    def _align(self, words: Sequence[Ways], log_probs: np.ndarray, tolerant: bool) -> np.ndarray:
         whole = not tolerant and len(log_probs) * self.frame_shift <= _WHOLE_SECONDS
         heard = _Heard(*np.empty((3, 0), int)) if whole else self._hear(log_probs)
         anchors, firsts = self._anchors(words, heard)
@@ -118,14 +116,13 @@ class Aligner:
         for (first, start), (last, end) in pairwise(places):
             scores = np.column_stack([loop.relative(log_probs[start:end]), filler[start:end]])
             own = anchors[anchors.searchsorted(first + 1) : anchors.searchsorted(last)] - first
-            if (units := self._piece(words[first:last], scores, own.tolist() if tolerant else None)) is None:
-                return None
+            units = self._piece(words[first:last], scores, own.tolist() if tolerant else None)
             units["word"][units["word"] >= 0] += first
             units["start"], units["end"] = units["start"] + start, units["end"] + start
             parts.append(units)
         return np.concatenate(parts)
 
-    def _piece(self, words: Sequence[Ways], scores: np.ndarray, anchors: list[int] | None) -> np.ndarray | None:
+    def _piece(self, words: Sequence[Ways], scores: np.ndarray, anchors: list[int] | None) -> np.ndarray:
         """With no `anchors`, the path must follow the words."""
         hmms, tree = self._with_filler
         weight = hmms.topology.min_frames  # A unit of several frames has its evidence so many times.
@@ -141,7 +138,7 @@ class Aligner:
             scores = np.maximum(scores, weight * _LOWEST)
         path = best_units(apply_context(graph, tree) if tree else graph, hmms, scores, settings)
         if anchors is None and not path.complete:
-            return None
+            raise InputError("too short for its transcript")
         units = np.empty(len(path.arcs), UNIT)
         units["token"], units["start"], units["end"] = self._tokens(path), path.start, path.end
         named, filled = path.arcs["olabel"], units["token"] == self.filler

@@ -62,9 +62,6 @@ def write_alignments(
             except InputError as error:
                 failed[utterance.id] = str(error)
                 continue
-            if units is None:
-                failed[utterance.id] = "too short for its transcript"
-                continue
             duration = round(len(utterance.frames) * features.frontend.frame_shift, 3)
             tiers = _tiers(info, words, units, duration)
             if words and (score := np.mean([word.confidence or 0 for word in tiers["words"]])) < WORST_FIT:

@@ -24,6 +24,11 @@ def from_arc_list(arcs: Sequence[Arc], final: Sequence[float]) -> Fst:
     return Fst.from_arcs(src, dst, ilabel, olabel, cost, final)
 
 
+def word_labels(tokens: Sequence[int]) -> list[int]:
+    """The token-graph labels of one pronunciation."""
+    return token_labels(np.array(tokens), np.array([0, len(tokens)])).tolist()
+
+
 def transcript_arcs(words: Sequence[Ways], silence: int, sil_prob: float) -> tuple[list[Arc], list[float], list[int]]:
     """The arcs and final costs of a transcript's graph, and the state before each word and after the last."""
     sil_prob = sil_prob if silence else 0.0
@@ -60,7 +65,7 @@ class TranscriptGraphs:
         if listed := self.lang.pronunciations(self.lang.words.ids.get(word, 0), self._labels):
             return listed
         spelled = self.lang.spell(word)
-        return [(token_labels(np.array(spelled), np.array([0, len(spelled)])).tolist(), 0.0)] if spelled else []
+        return [(word_labels(spelled), 0.0)] if spelled else []
 
     def pronunciations(self, word: str) -> list[tuple[list[int], float]]:
         """A word's own pronunciations, or else the unknown word's, which may have none."""

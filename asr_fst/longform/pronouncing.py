@@ -6,12 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from asr_fst.errors import InputError
 from asr_fst.fst.symbols import SymbolTable
-from asr_fst.graph.training import TranscriptGraphs, Ways
-from asr_fst.hmm.labels import token_labels
+from asr_fst.graph.training import TranscriptGraphs, Ways, word_labels
 from asr_fst.hmm.units import Units
 from asr_fst.lang.cleaning import TAG, Cleaner
 from asr_fst.lang.lang import LEXICON_DIR, Lang
@@ -40,7 +37,7 @@ class Pronouncing:
 
 
 def _labels(tokens: SymbolTable, said: Sequence[str]) -> tuple[list[int], float]:
-    return token_labels(np.array([tokens.ids[token] for token in said]), np.array([0, len(said)])).tolist(), 0.0
+    return word_labels([tokens.ids[token] for token in said]), 0.0
 
 
 def by_spelling(tokens: SymbolTable, language: str) -> Pronouncing:

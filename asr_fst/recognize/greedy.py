@@ -30,15 +30,11 @@ def greedy_words(log_probs: np.ndarray, tokens: SymbolTable, confidences: bool =
                 starts.append(start)
                 ends.append(end)
             inside = bool(marks.start or marks.end)
-    middles = [0, *((end + start) // 2 for end, start in zip(ends, starts[1:], strict=False))]
-    least = np.minimum.reduceat(_certainties(log_probs, edges), middles) if confidences and words else None
-    return Hypothesis(
-        words,
-        starts,
-        ends,
-        -float(log_probs.max(1).sum()),
-        confidences=least if least is None else least.round(3).tolist(),
-    )
+    least = None
+    if confidences and words:
+        middles = [0, *((end + start) // 2 for end, start in zip(ends, starts[1:], strict=False))]
+        least = np.minimum.reduceat(_certainties(log_probs, edges), middles).round(3).tolist()
+    return Hypothesis(words, starts, ends, -float(log_probs.max(1).sum()), confidences=least)
 
 
 def _certainties(log_probs: np.ndarray, edges: list[int]) -> np.ndarray:
