@@ -27,3 +27,19 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """The array on a device. A plain copy to a GPU would first wait for all the work that is queued there."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+class Download:
+    """Numbers on their way from a device. To read them at once would wait for all the work that is queued there."""
+
+    def __init__(self, numbers: torch.Tensor) -> None:
+        self._numbers = numbers.to("cpu", non_blocking=True)
+        self._arrival = torch.cuda.current_stream().record_event() if numbers.is_cuda else None
+
+    def is_ready(self) -> bool:
+        return self._arrival is None or self._arrival.query()
+
+    def wait(self) -> list[float]:
+        if self._arrival is not None:
+            self._arrival.synchronize()
+        return self._numbers.tolist()

@@ -125,6 +125,18 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.int64), build
 
 
+@intrinsic
+def load_eight(typing_context: Any, data: Any, byte: Any) -> Any:
+    """Inside a kernel, the eight bytes from `data[byte]` on, as an int64."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = context.make_array(data)(context, builder, arguments[0]).data
+        kind = context.get_value_type(numba.int64).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(first, [arguments[1]]), kind), align=1)
+
+    return numba.int64(data, numba.int64), build
+
+
 @functools.cache
 def _bodies(method: Callable[..., Any]) -> dict[type, Callable[..., Any]]:
     bodies: dict[type, Callable[..., Any]] = {}

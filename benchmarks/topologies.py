@@ -14,7 +14,8 @@ from harness import table
 from asr_fst.cli import main as asr_fst
 from asr_fst.features.extraction import read_utterances
 from asr_fst.features.fbank import Fbank
-from asr_fst.features.feature_dir import Features, Utterance, write_features
+from asr_fst.features.feature_dir import Features, write_features
+from asr_fst.features.utterances import Utterance
 from asr_fst.graph.compile import compile_graph
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.scoring.errors import count_errors
@@ -58,7 +59,7 @@ def changed_features(data: Path, speed: float, snr: float | None) -> Features:
             samples = samples + rng.normal(0, samples.std() * 10 ** (-snr / 20), samples.shape)
         frames = fbank.compute(samples, rate * speed)
         utterances.append(Utterance(segment.id, segment.speaker, tuple(segment.text.split()), 1, frames))
-    return Features(fbank, utterances)
+    return Features.of(fbank, utterances)
 
 
 def prepare(data: Path, work: Path) -> None:
@@ -69,7 +70,7 @@ def prepare(data: Path, work: Path) -> None:
     if not (work / "quarter").exists():
         command("compute-fbank", data / "train", work / "all", "--speeds", "0.9,1,1.1")
         features = Features.load(work / "all")
-        kept = {utterance.id for utterance in features.originals[::4]}
+        kept = set(features.originals.names()[::4])
         write_features(work / "quarter", features.frontend, (u for u in features.utterances if u.id in kept))
 
 

@@ -15,7 +15,6 @@ from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.io.ctm import ctm_line
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.progress import progress
-from asr_fst.jobs.shards import select_shard
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.reserved import some
 from asr_fst.lattice.hypothesis import Word
@@ -43,7 +42,7 @@ def write_alignments(
     lang, model, features = Lang.load(lang_dir), TrainedModel.load(model_dir), Features.load(feats).with_current_texts()
     (info := model.info).check_tokens(lang.tokens, lang_dir)
     aligner = Aligner(info.hmms, info.tree, info.frame_shift, lang.silence, lang.sil_prob, unit_cost_for(model_dir))
-    pronunciations, utterances = TranscriptGraphs(lang).pronunciations, select_shard(features.originals, shard)
+    pronunciations, utterances = TranscriptGraphs(lang).pronunciations, features.originals.shard(shard)
     failed: dict[str, str] = {}
     misfits: dict[str, str] = {}
     with (

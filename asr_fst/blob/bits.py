@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from asr_fst.jit import implements, inline
+from asr_fst.jit import implements, inline, load_eight
 
 MAX_WIDTH = 57  # what one 8-byte load holds at any bit offset
 
@@ -67,21 +65,9 @@ class Memory(NamedTuple):
     data: np.ndarray
 
 
-@intrinsic
-def _load(_: Any, data: Any, byte: Any) -> Any:
-    """Eight bytes from any address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = context.make_array(data)(context, builder, arguments[0]).data
-        kind = context.get_value_type(types.int64).as_pointer()
-        return builder.load(builder.bitcast(builder.gep(first, [arguments[1]]), kind), align=1)
-
-    return types.int64(data, types.int64), generate
-
-
 @implements(fetch, Memory)
 def _fetch(memory: Memory, bit: int, width: int) -> int:
-    return (_load(memory.data, bit >> 3) >> (bit & 7)) & ((1 << width) - 1)
+    return (load_eight(memory.data, bit >> 3) >> (bit & 7)) & ((1 << width) - 1)
 
 
 @inline

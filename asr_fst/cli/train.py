@@ -43,6 +43,11 @@ def _setting_options(function: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--checkpoint-seconds", type=click.FloatRange(0), default=30.0, help="The least time between checkpoints."
 )
+@click.option(
+    "--workers",
+    type=click.IntRange(0, 64),
+    help="Processes that make batches ahead.  [default: on a GPU, the spare cores up to 8; on a CPU, 0]",
+)
 @_setting_options
 def command(
     lang: Path,
@@ -56,6 +61,7 @@ def command(
     config: str,
     check: bool,
     checkpoint_seconds: float,
+    workers: int | None,
     **changes: Any,
 ) -> None:
     """Train an acoustic model on the features FEATS with the lang dir LANG, into the folder MODEL.
@@ -76,4 +82,4 @@ def command(
         return
     from asr_fst.train.training import train_model
 
-    train_model(inputs, model, shape, *settings, checkpoint_seconds, [*given, "init"])
+    train_model(inputs, model, shape, *settings, checkpoint_seconds, [*given, "init"], workers)

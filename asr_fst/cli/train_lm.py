@@ -1,5 +1,6 @@
 """asr-fst train-lm"""
 
+import re
 from pathlib import Path
 
 import click
@@ -12,6 +13,12 @@ def _counts(_context: click.Context, _option: click.Parameter, value: str) -> li
         return [int(count) for count in value.replace(",", " ").split()] or [0]
     except ValueError:
         raise click.BadParameter("expected whole numbers, as in 0,1,1") from None
+
+
+def _bytes(_context: click.Context, _option: click.Parameter, value: str) -> int:
+    if not (size := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MG])I?B?", value.upper())):
+        raise click.BadParameter("expected a size such as 500M or 8G")
+    return int(float(size[1]) * 2 ** (20 if size[2] == "M" else 30))
 
 
 @click.command()
@@ -27,6 +34,7 @@ def _counts(_context: click.Context, _option: click.Parameter, value: str) -> li
     multiple=True,
     help="A Kaldi text file, such as dev's, whose sentences are taken out of TEXT.",
 )
+@click.option("--memory", default="8G", callback=_bytes, metavar="SIZE", help="The most memory to use.")
 def command(
     text: Path,
     out: Path,
@@ -35,22 +43,26 @@ def command(
     utterance_ids: bool,
     lang: Path | None,
     exclude: tuple[Path, ...],
+    memory: int,
 ) -> None:
     """Estimate an n-gram model from a text with a sentence a line.
 
-    Smoothing is interpolated modified Kneser-Ney. A name that ends in .gz gets a gzipped file.
+    Smoothing is interpolated modified Kneser-Ney. A name that ends in .gz gets a gzipped file. The counts wait in a
+    temporary file beside OUT.arpa.
     """
     from asr_fst.jobs.outputs import Kind, refuse_overwriting, whole_file
     from asr_fst.lang.lang import Lang
     from asr_fst.lang.normalize import read_references
     from asr_fst.lm.arpa_writer import write_arpa
-    from asr_fst.lm.kneser_ney import train_lm
+    from asr_fst.lm.kneser_ney import estimated
+    from asr_fst.lm.text import Sentences
 
     refuse_overwriting(out, text, *exclude)
     held_out = [words for path in exclude for words in read_references(path, lang).values()]
     with whole_file(out, Kind("an ARPA model", rb"\s*\\data\\")) as partial:
         known = Lang.load(lang) if lang else None
         words, cleaner = (known.words, known.cleaner) if known else ((), None)
-        model = train_lm(text, order, prune, utterance_ids, words, held_out, cleaner)
-        write_arpa(model, partial)
+        sentences = Sentences(text, utterance_ids, cleaner, held_out)
+        with estimated(sentences, order, prune, words, memory, partial.parent) as model:
+            write_arpa(model, partial)
     click.echo(f"{out}: " + ", ".join(f"{count:,} {n}-grams" for n, count in enumerate(model.counts, 1)))

@@ -19,12 +19,13 @@ from asr_fst.graph.graph import Graph
 from asr_fst.lattice.lattice import Lattice
 from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lattice.weights import check_weights
-from asr_fst.lm.model import LanguageModel, lm_kind, load_lm
+from asr_fst.lm.model import LanguageModel, load_for_scoring
+from asr_fst.lm.trie import MappedNgrams
 from asr_fst.search.load import load_graph
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
 
-Lm = LanguageModel | Fst | str | Path
+Lm = LanguageModel | MappedNgrams | Fst | str | Path
 _METHODS = ("onebest", "1best", "whole-lattice-rescoring")
 
 
@@ -89,12 +90,12 @@ def lattice_paths_to_text(best_paths: Sequence[Lattice]) -> list[str]:
     return [path.best().text for path in best_paths]
 
 
-def _language_model(lm: Lm, words: SymbolTable | None) -> LanguageModel:
-    if isinstance(lm, LanguageModel):
+def _language_model(lm: Lm, words: SymbolTable | None) -> LanguageModel | MappedNgrams:
+    if isinstance(lm, LanguageModel | MappedNgrams):
         return lm
     with lm_file(lm) as path:
         own = lm.osymbols if isinstance(lm, Fst) else None
-        return load_lm(path, None if lm_kind(path) == "arpa" else own or words)
+        return load_for_scoring(path, own or words)
 
 
 def rescore_with_whole_lattice(

@@ -82,7 +82,7 @@ class DataDir:
         if odd := sorted(texts.keys() ^ {s.id for s in supervisions}):
             raise InputError(f"{odd[0]} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
         recordings = (r for _, r in read_manifest(folder / RECORDINGS, parse_recording))
-        return cls.of(recordings, supervisions)._with_texts(texts)
+        return cls.of(recordings, supervisions).with_texts(texts)
 
     def __len__(self) -> int:
         return len(self.supervisions)
@@ -117,7 +117,7 @@ class DataDir:
             _write_table(new / "text", {s.id: s.text for s in self.supervisions})
             data = self
             if carry_edits(folder / "text", new / "text", lambda: _first_texts(folder)):
-                data = self._with_texts(read_transcripts(new / "text"))
+                data = self.with_texts(read_transcripts(new / "text"))
                 _write_table(new / "text", {s.id: s.text for s in data.supervisions})
             if not len(data):
                 raise InputError("no utterance is left to write here", folder)
@@ -131,7 +131,7 @@ class DataDir:
             if self.skipped:
                 write_skipped(new / SKIPPED, self.skipped)
 
-    def _with_texts(self, texts: dict[str, list[str]]) -> "DataDir":
+    def with_texts(self, texts: dict[str, list[str]]) -> "DataDir":
         kept = (fastcopy(s, text=" ".join(texts[s.id])) for s in self.supervisions if s.id in texts)
         return DataDir.of(self.recordings, kept)
 

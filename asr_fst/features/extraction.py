@@ -6,21 +6,21 @@ from pathlib import Path
 import numpy as np
 from lhotse import SupervisionSegment
 
-from asr_fst.data.datadir import DataDir
 from asr_fst.data.recordings import read_segments
+from asr_fst.data.shard import load_shard
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
-from asr_fst.features.feature_dir import Utterance, write_features
+from asr_fst.features.feature_dir import write_features
 from asr_fst.features.frozen import Frontend
+from asr_fst.features.utterances import Utterance
 from asr_fst.jobs.progress import progress
-from asr_fst.jobs.shards import select_shard
 from asr_fst.textio import split_fields
 
 
 def read_utterances(data_dir: Path, shard: str | None = None) -> Iterator[tuple[SupervisionSegment, np.ndarray, int]]:
     """Each utterance of a data dir, with its samples (channels x samples) and their rate, recording by recording."""
-    data = DataDir.load(data_dir)
-    segments = select_shard(data.supervisions, shard)
+    data = load_shard(data_dir, shard)
+    segments = list(data.supervisions)
     for _, utterance in zip(progress(segments, "reading audio"), read_segments(data.recordings, segments), strict=True):
         yield utterance
 

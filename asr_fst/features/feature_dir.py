@@ -1,5 +1,6 @@
 """Feature folders: the frames of a data dir, with each utterance's speaker and words, memory-mapped."""
 
+import hashlib
 import json
 import logging
 import os
@@ -14,32 +15,20 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.features.frozen import Frontend, read_frontend
-from asr_fst.io.store import load_arrays, save_arrays, stored_json
+from asr_fst.features.utterances import Part, Utterance, Utterances
+from asr_fst.fst.core import group_by
+from asr_fst.io.store import copied, load_arrays, save_arrays, stored_json
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.receipts import in_job
 from asr_fst.lang.reserved import some
-from asr_fst.textio import read_transcripts
+from asr_fst.lang.transcripts import Transcripts
+from asr_fst.lang.word_table import NEWLINE
 
 log = logging.getLogger(__name__)
 
 MARKER = "features.json"
-_VERSION = 2
+_VERSION = 3
 _PART_VALUES = 80 << 20  # about three hours of filterbanks: the most that writing holds in memory
-
-
-@dataclass(frozen=True, eq=False)
-class Utterance:
-    """One utterance at one speed. `frames` is float16, frames x bins."""
-
-    id: str
-    speaker: str
-    words: tuple[str, ...]
-    speed: float
-    frames: np.ndarray
-
-    @cached_property
-    def mean(self) -> np.ndarray:
-        return self.frames.sum(0, np.float64) / max(len(self.frames), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,62 +36,70 @@ class Features:
     """The utterances of a feature folder, in order of id and speed, however it was sharded."""
 
     frontend: Frontend
-    utterances: Sequence[Utterance]
-    texts: Mapping[Path, Sequence[str]] = field(default_factory=dict)  # the ids that came from each data dir's `text`
+    utterances: Utterances
+    texts: Mapping[Path, np.ndarray] = field(default_factory=dict)  # the `name`s that came from each data dir's `text`
+    _speaker_means: dict[tuple[str, float], np.ndarray] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, frontend: Frontend, utterances: Sequence[Utterance]) -> "Features":
+        return cls(frontend, Utterances.of_parts([Part.of(utterances, frontend.num_bins)]))
 
     @classmethod
     def load(cls, path: str | Path) -> "Features":
-        """Reads an output of `compute-fbank`, or a folder of them."""
+        """Reads an output of `compute-fbank`, or a folder of them. It reads no frame."""
         folder = Path(path)
         shards = [folder] if (folder / MARKER).exists() else sorted(m.parent for m in folder.glob(f"[!.]*/{MARKER}"))
         if not shards:
             raise InputError(f"no features here (no {MARKER}); `asr-fst compute-fbank` makes them, in stage 1", path)
-        parts: list[Features] = []
-        texts: dict[Path, list[str]] = defaultdict(list)
+        found: list[tuple[Frontend, Part]] = []
+        sources: dict[Path | None, list[int]] = defaultdict(list)
         for shard in shards:
             with stored_json(shard / MARKER, "features", _VERSION, "compute-fbank") as values:
                 count, text = max(int(values["parts"]), 1), _find_text(folder, shard, values)
-            parts += (own := [_read_part(shard / f"part-{number}.bin") for number in range(count)])
-            if text:
-                texts[text] += [u.id for part in own for u in part.originals]
-        if len({part.frontend for part in parts}) > 1:
+            found += [_read_part(shard / f"part-{number}.bin") for number in range(count)]
+            sources[text] += range(len(found) - count, len(found))
+        frontends, parts = zip(*found, strict=True)
+        if len(set(frontends)) > 1:
             raise InputError("the shards are of different filterbanks or encoders", path)
-        utterances = sorted((u for part in parts for u in part.utterances), key=lambda u: (u.id, u.speed))
-        for one, other in zip(utterances, utterances[1:], strict=False):
-            if (one.id, one.speed) == (other.id, other.speed):
-                raise InputError(f"{one.id} is in two shards; remove the shards of an earlier run", path)
-        return cls(parts[0].frontend, utterances, texts)
+        utterances = Utterances.of_parts(parts)
+        names, speeds, homes = (utterances.rows[column] for column in ("name", "speed", "part"))
+        if len(twice := names[1:][(names[1:] == names[:-1]) & (speeds[1:] == speeds[:-1])]):
+            name = utterances.ids[twice[0]].decode()
+            raise InputError(f"{name} is in two shards; remove the shards of an earlier run", path)
+        texts = {text: names[np.isin(homes, own) & (speeds == 1)] for text, own in sources.items() if text}
+        return cls(frontends[0], utterances, texts)
 
     def with_current_texts(self) -> "Features":
         """With the words that the data dirs have now, and without the utterances that were deleted there."""
-        current: dict[str, list[str] | None] = {}
+        table, kept = self.utterances, np.ones(len(self.utterances.ids), bool)
         for path, names in self.texts.items():
-            transcripts = read_transcripts(path)
-            if not transcripts.keys().isdisjoint(names):  # Otherwise the folder now holds another set.
-                current |= {name: transcripts.get(name) for name in names}
-                if gone := [name for name in names if name not in transcripts]:
+            (ids, current), wanted = Transcripts.read(path), table.ids[names]
+            lines = ids.searchsorted(wanted).clip(max=len(ids) - 1)
+            if len(ids) and (present := ids[lines] == wanted).any():  # Otherwise the folder now holds another set.
+                table = replace(table, transcripts=table.transcripts.replaced(names, current.take(lines)))
+                kept[names] = present
+                if gone := [name.decode() for name in wanted[~present].tolist()]:
                     log.warning("%s no longer has %d utterance(s), which are left out: %s", path, len(gone), some(gone))
-        pairs = ((u, current.get(u.id, u.words)) for u in self.utterances)
-        return Features(self.frontend, [replace(u, words=tuple(words)) for u, words in pairs if words is not None])
+        return Features(self.frontend, table.take(kept[table.rows["name"]]))
 
     @property
-    def originals(self) -> list[Utterance]:
+    def originals(self) -> Utterances:
         """The utterances at their own speed."""
-        return [utterance for utterance in self.utterances if utterance.speed == 1]
+        return self.utterances.take(self.utterances.rows["speed"] == 1)
 
     def speaker_offset(self, utterance: Utterance) -> np.ndarray:
         """The mean frame of the utterance's speaker (at that speed), less its own."""
-        return (self._speaker_means[utterance.speaker, utterance.speed] - utterance.mean).astype(np.float32)
+        if (key := (utterance.speaker, utterance.speed)) not in self._speaker_means:
+            table, (bounds, order) = self.utterances, self._by_speaker
+            speaker = table.speakers.searchsorted(utterance.speaker.encode())
+            group = table.take(order[bounds[speaker] : bounds[speaker + 1]])
+            group = group.take(group.rows["speed"] == utterance.speed)
+            self._speaker_means[key] = np.sum([len(u.frames) * u.mean for u in group], 0) / max(group.lengths.sum(), 1)
+        return (self._speaker_means[key] - utterance.mean).astype(np.float32)
 
     @cached_property
-    def _speaker_means(self) -> dict[tuple[str, float], np.ndarray]:
-        groups = defaultdict(list)
-        for utterance in self.utterances:
-            groups[utterance.speaker, utterance.speed].append(utterance)
-        return {
-            key: np.sum([len(u.frames) * u.mean for u in group], 0) / max(sum(len(u.frames) for u in group), 1)
-            for key, group in groups.items()
-        }
+    def _by_speaker(self) -> tuple[np.ndarray, np.ndarray]:
+        return group_by(self.utterances.rows["speaker"], len(self.utterances.speakers))
 
 
 def write_features(
@@ -112,11 +109,8 @@ def write_features(
     # A job's shard is moved after it is written, so a relative path from it would lead astray.
     places = [*([] if in_job() else [os.path.relpath(data_dir, path)]), os.path.abspath(data_dir)] if data_dir else []
     with whole_dir(path, MARKER) as folder:
-        for number, part in enumerate(_parts(utterances)):
-            rows = [(u.id, u.speaker, u.words, u.speed, len(u.frames)) for u in part]
-            frames = np.concatenate([np.empty((0, frontend.num_bins)), *(u.frames for u in part)], dtype=np.float16)
-            meta = {"fbank": asdict(frontend), "utterances": rows}
-            save_arrays(folder / f"part-{number}.bin", "features", _VERSION, meta, {"frames": frames})
+        for number, some_utterances in enumerate(_parts(utterances)):
+            write_part(folder / f"part-{number}.bin", frontend, Part.of(some_utterances, frontend.num_bins))
         (folder / MARKER).write_text(json.dumps({"version": _VERSION, "parts": number + 1, "data": places}) + "\n")
 
 
@@ -140,10 +134,19 @@ def _find_text(folder: Path, shard: Path, values: dict[str, Any]) -> Path | None
     return next((place / "text" for place in places if (place / "text").is_file()), None)
 
 
-def _read_part(path: Path) -> Features:
+def write_part(path: Path, frontend: Frontend, part: Part) -> None:
+    """The header has a digest of all that follows, so that the file's first bytes can stand for it."""
+    digest = hashlib.sha256(b"".join(column.tobytes() for column in part[:-1])).hexdigest()
+    save_arrays(path, "features", _VERSION, {"digest": digest, "fbank": asdict(frontend)}, part._asdict())
+
+
+def _read_part(path: Path) -> tuple[Frontend, Part]:
     meta, arrays = load_arrays(path, "features", _VERSION)
-    utterances, start = [], 0
-    for name, speaker, words, speed, length in meta["utterances"]:
-        utterances.append(Utterance(name, speaker, tuple(words), speed, arrays["frames"][start : start + length]))
-        start += length
-    return Features(read_frontend(meta["fbank"]), utterances)
+    try:  # Before version 3, the header listed the utterances.
+        part = Part.listing(meta["utterances"], arrays["frames"]) if "utterances" in meta else Part(**arrays)
+        lines = np.count_nonzero(copied(part.text) == NEWLINE)
+        if {len(column) for column in part[:-2]} == {lines} and part.lengths.sum() == len(part.frames):
+            return read_frontend(meta["fbank"]), part
+    except (KeyError, TypeError, IndexError):
+        pass
+    raise InputError("the file is damaged; run compute-fbank again", path)

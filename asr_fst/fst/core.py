@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +83,10 @@ class Fst:
     def __post_init__(self) -> None:
         for name, dtype in (("offsets", np.int32), ("arcs", ARC), ("final", np.float32)):
             object.__setattr__(self, name, frozen(getattr(self, name), dtype))
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A copy for another process goes through the constructor too."""
+        return Fst, tuple(getattr(self, item.name) for item in fields(self))
 
     @classmethod
     def from_arcs(

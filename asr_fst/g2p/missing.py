@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from asr_fst.lang.lexicon import Entry
 from asr_fst.lang.normalize import read_references
 from asr_fst.lang.prepare import LangBuilder
@@ -37,11 +35,11 @@ def missing_words(
         fields = count_fields(cleaner.in_context(text) if cleaner else text)
         words.update((word for field in fields for word in cleaner.words(field)) if cleaner else fields)
     if lm_text:
-        from asr_fst.lm.text import read_sentences
+        from asr_fst.lm.text import Sentences, count_words
 
         held_out = [cleaner.sentence(s) if cleaner else s for path in exclude for s in read_references(path).values()]
-        ids, names = read_sentences(lm_text, False, cleaner, held_out)
-        counts = zip(names, np.bincount(ids, minlength=len(names)).tolist(), strict=True)
+        uses = count_words(sentences := Sentences(lm_text, False, cleaner, held_out))
+        counts = zip(sentences.words, uses.tolist(), strict=True)
         new = Counter({word: n for word, n in counts if is_ordinary(word) and word not in known and word not in words})
         words.update(_commonest(new, min(MAX_LM_WORDS, len(known) // 4), lm_text))
     return sorted(filter(is_ordinary, words - known))

@@ -1,13 +1,15 @@
 """An n-gram model of graphones, as a backoff acceptor of the kind that `lm/scorer.py` reads."""
 
+from contextlib import closing
+
 import numpy as np
 
 from asr_fst.fst.core import Fst
 from asr_fst.g2p.align import Sequences
-from asr_fst.lm.counts import count_ngrams
-from asr_fst.lm.kneser_ney import estimate
-from asr_fst.lm.ngrams import NgramModel, make_keys
-from asr_fst.lm.scan import BOS_ID, EOS_ID
+from asr_fst.io.spill import Spill
+from asr_fst.lm.builder import in_memory
+from asr_fst.lm.kneser_ney import Estimate
+from asr_fst.lm.ngrams import BOS_ID, EOS_ID, NgramModel, make_keys
 
 FIRST_LABEL = EOS_ID + 1  # the label of graphone 0
 
@@ -19,8 +21,9 @@ def graphone_ngram(entries: Sequences, order: int, backward: bool = False) -> Ng
     text[ends - 1], text[ends - 2 - np.diff(entries.offsets)] = (BOS_ID, EOS_ID) if backward else (EOS_ID, BOS_ID)
     text[text < 0] = entries.ids + FIRST_LABEL
     names = list(map(str, range(text.max() + 1)))
-    counts = list(count_ngrams(text[::-1].copy() if backward else text, len(names), order))
-    return estimate(names, counts, [0] * order, np.ones(len(names), bool), quiet=True)
+    with closing(Spill()) as spill:
+        spill.add("text", text[::-1] if backward else text)
+        return in_memory(Estimate(spill, names, [0] * order, np.ones(len(names), bool), quiet=True))
 
 
 def acceptor(model: NgramModel) -> Fst:

@@ -5,7 +5,6 @@ import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +16,8 @@ Made = TypeVar("Made")
 
 def cache_key(inputs: Sequence[object]) -> str:
     """A name for what this release makes of `inputs`, of which a path counts by content and others by repr."""
+    from importlib.metadata import PackageNotFoundError, version  # which is slow to import
+
     parts = [part.exists() and file_digest(part) if isinstance(part, Path) else part for part in inputs]
     with suppress(PackageNotFoundError):
         parts.append(version("asr-fst"))

@@ -55,6 +55,16 @@ def save_arrays(
             file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
+def copied(array: np.ndarray) -> np.ndarray:
+    """A copy of part of a loaded array. The file's pages then count no more in this process's memory."""
+    copy, owner = np.array(array), array.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, memoryview) and isinstance(owner.obj, mmap.mmap):
+        owner.obj.madvise(mmap.MADV_DONTNEED)
+    return copy
+
+
 def load_arrays(path: str | Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The meta values and the read-only, memory-mapped arrays of a file of this kind and version."""
     with open(path, "rb") as file:

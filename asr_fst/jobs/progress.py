@@ -3,14 +3,20 @@
 import logging
 import sys
 import time
-from collections.abc import Collection, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
+from typing import Protocol, TypeVar
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", covariant=True)
 _LOG_INTERVAL = 30.0  # seconds
 
 
-def progress(items: Collection[Item], what: str, unit: str = "utterances") -> Iterator[Item]:
+class _Counted(Protocol[Item]):
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Item]: ...
+
+
+def progress(items: _Counted[Item], what: str, unit: str = "utterances") -> Iterator[Item]:
     """The items, with a bar on a terminal, and now and then a plain line in a log."""
     if sys.stderr.isatty():
         from tqdm import tqdm

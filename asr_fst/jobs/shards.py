@@ -18,11 +18,15 @@ def parse_shard(shard: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def select_shard(items: Iterable[Item], shard: str | None) -> list[Item]:
-    """Part I of N nearly equal runs of `items`, or all of them for None. In order, the parts make up the whole."""
-    everything = list(items)
+def shard_slice(size: int, shard: str | None) -> slice:
+    """Part I of N nearly equal runs of so many items, or all for None. In order, the parts make up the whole."""
     index, count = parse_shard(shard or "1/1")
-    return everything[len(everything) * (index - 1) // count : len(everything) * index // count]
+    return slice(size * (index - 1) // count, size * index // count)
+
+
+def select_shard(items: Iterable[Item], shard: str | None) -> list[Item]:
+    everything = list(items)
+    return everything[shard_slice(len(everything), shard)]
 
 
 def in_threads(work: Callable[[Item], Result], names: Sequence[Item], jobs: int) -> Iterator[Result]:

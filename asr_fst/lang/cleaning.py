@@ -21,6 +21,8 @@ _THAI_LIKE = r"[\p{Line_Break=Complex_Context}&&[\pL\pM]]"  # also Lao, Khmer an
 UNSPACED = regex.compile(rf"(?V1)((?:{_IDEOGRAPH}\pM*)+|(?:{_THAI_LIKE}\pM*)+)")
 _IS_THAI_LIKE = regex.compile(f"(?V1){_THAI_LIKE}")
 _LONG_TAG = regex.compile(r"\[\pL+(?: \pL+){1,3}\]")
+_STOPS = "。！？；"
+_NOT_ALONE = regex.compile(rf"[\[0-9{_STOPS}]")
 # Other shapes of the same letters. All of NFKC would also take Thai's vowels apart, and turn ™ into letters.
 _SHAPES = regex.compile(
     r"[\p{dt=Wide}\p{dt=Narrow}\p{dt=Font}\p{dt=Initial}\p{dt=Medial}\p{dt=Final}\p{dt=Isolated}\ufb00-\ufb17]+"
@@ -59,9 +61,13 @@ class Cleaner:
         """The few rules that look beyond one field. They come before `words`, and keep every line in its place."""
         if "[" in text:
             text = _LONG_TAG.sub(lambda tag: tag[0].replace(" ", "_"), text)
-        for stop in "。！？；":  # so that a paragraph is not one field
+        for stop in _STOPS:  # so that a paragraph is not one field
             text = text.replace(stop, f"{stop} ")
         return self._numbers.in_context(text) if self._numbers else text
+
+    def needs_context(self, field: str) -> bool:
+        """Whether `in_context` might change a line with this field."""
+        return bool(_NOT_ALONE.search(field))
 
     def sentence(self, fields: Iterable[str]) -> list[str]:
         """The words of a transcript, a phrase or a line of text."""

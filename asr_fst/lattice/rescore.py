@@ -11,15 +11,14 @@ from asr_fst.fst.order import connect
 from asr_fst.jit import hot_kernel, inline
 from asr_fst.lattice.lattice import Lattice, path_costs
 from asr_fst.lm.model import LanguageModel
-from asr_fst.lm.scorer import score_end, score_word, unigram_state
+from asr_fst.lm.scorer import end_cost, unigram_state, word_cost
+from asr_fst.lm.trie import MappedNgrams, Trie
 
 _MAX_ARCS = 1 << 22  # plus a few for each arc of the lattice; past it, the lattice is thinned first
 
 
 class _Lm(NamedTuple):
-    offsets: np.ndarray
-    arcs: np.ndarray
-    final: np.ndarray
+    model: Arrays | Trie
     unknown: int
     rarest: float  # the cost of a word that the LM lacks, if it lacks the unknown word too
     unknown_cost: float  # of a spelled word, in the unigram state
@@ -40,11 +39,11 @@ class _Product(NamedTuple):
 @inline
 def _score(lm: _Lm, state: int, label: int, spelled: bool) -> tuple[float, int, bool]:
     """The cost of a word, the next state, and whether the LM lacks the word."""
-    cost, after, _ = score_word(lm.offsets, lm.arcs, state, label)
+    cost, after, _ = word_cost(lm.model, state, label)
     if after >= 0:
         return cost, after, False
     backoff = cost
-    cost, after, found = score_word(lm.offsets, lm.arcs, state, lm.unknown)
+    cost, after, found = word_cost(lm.model, state, lm.unknown)
     if spelled and found == lm.unigram and lm.rarest < np.inf:
         cost = backoff + lm.unknown_cost
     elif after < 0:
@@ -73,7 +72,7 @@ def _split(
                     cost, after, lacking = _score(lm, after, labels[arc.ilabel], spelling[index] != 0)
                     cost += spelling[index] if lacking else 0
                 if arc.dst == last:
-                    cost += score_end(lm.offsets, lm.arcs, lm.final, after) if complete else 0
+                    cost += end_cost(lm.model, after) if complete else 0
                     after = 0
                 if cost == np.inf:
                     continue
@@ -99,12 +98,16 @@ class Rescorer:
     refuses it. A spelled word that it lacks costs `unknown_cost` plus its spelling, as in the first pass.
     """
 
-    def __init__(self, lm: LanguageModel, unknown_cost: float | None = None) -> None:
-        g, unigram = lm.fst, unigram_state(lm.fst)
-        costs = g.cost[g.offsets[unigram] : g.offsets[unigram + 1]]
-        backs_off = unigram != 0 or g.num_states == 1 or not g.ilabel.all()
+    def __init__(self, lm: LanguageModel | MappedNgrams, unknown_cost: float | None = None) -> None:
+        model: Arrays | Trie
+        if isinstance(lm, MappedNgrams):
+            model, unigram, costs, backs_off = lm.trie, len(lm.trie.backoff), lm.unigram_costs, True
+        else:
+            g, model, unigram = lm.fst, lm.fst.arrays, unigram_state(lm.fst)
+            costs = g.cost[g.offsets[unigram] : g.offsets[unigram + 1]]
+            backs_off = unigram != 0 or g.num_states == 1 or not g.ilabel.all()
         rarest = float(costs[costs < 200].max(initial=0)) if backs_off else np.inf  # ARPA writes -99 for never
-        self._lm = _Lm(*g.arrays, lm.unknown, rarest, float(unknown_cost or 0), unigram)
+        self._lm = _Lm(model, lm.unknown, rarest, float(unknown_cost or 0), unigram)
         self._ids, self._may_forbid = lm.words.ids, not backs_off
 
     def __call__(self, lattice: Lattice) -> Lattice | None:
@@ -119,7 +122,7 @@ class Rescorer:
         return replace(lattice, fst=fst) if fst.num_arcs else None
 
     def _split_by_state(self, lattice: Lattice) -> tuple[Arrays, np.ndarray] | None:
-        """The lattice with a state for each state of G and its costs, and the arc behind each; None if too large."""
+        """The lattice with a state for each state of the LM and its costs, and the arc behind each; None if too large."""
         fst, spelling = lattice.fst, frozen(lattice.fst.attrs["spelling"])
         labels = frozen([self._ids.get(word, 0) for word in lattice.words], np.int32)
         for room in growing(4 << fst.num_arcs.bit_length(), _MAX_ARCS + 4 * fst.num_arcs):

@@ -19,7 +19,8 @@ from asr_fst.lattice.lattice import Lattice
 from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lattice.scorer import mixed
 from asr_fst.lattice.tuning import ErrorCounter, Transcripts, Weights, choose, rated, shows_gain
-from asr_fst.lm.model import LanguageModel, lm_kind, load_lm
+from asr_fst.lm.model import LanguageModel, load_for_scoring
+from asr_fst.lm.trie import MappedNgrams
 from asr_fst.textio import read_transcripts
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Rescoring:
 
     def __init__(self, folder: str | Path, lm: str | Path, jobs: int = 1, neural_lm: str | None = None) -> None:
         self.inputs, self.info, self.archive, self.jobs = (folder, lm), read_info(folder), Archive(folder), jobs
-        model = load_lm(lm, None if lm_kind(lm) == "arpa" else self.archive.words)
+        model = load_for_scoring(lm, self.archive.words)
         _check_vocabulary(self.archive, model, lm)
         self._rescorer, self._neural_name = Rescorer(model, self.archive.unknown_cost), neural_lm
         self._kept: dict[str, Lattice] = {}
@@ -163,7 +164,7 @@ def rescore_set(
     return summary
 
 
-def _check_vocabulary(archive: Archive, lm: LanguageModel, path: str | Path) -> None:
+def _check_vocabulary(archive: Archive, lm: LanguageModel | MappedNgrams, path: str | Path) -> None:
     known = lm.words.ids
     lacking = [word for word in archive.words if word not in known and is_ordinary(word)]
     if lacking and not any(word in known and is_ordinary(word) for word in archive.words):

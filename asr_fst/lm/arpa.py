@@ -1,101 +1,137 @@
-"""The one reader of ARPA files. It checks them, and mends what has only one meaning."""
+"""The one reader of ARPA files. It checks them, mends what has only one meaning, and holds little of their text."""
 
-import gzip
 import re
-import zlib
+from collections.abc import Iterator
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.lang.reserved import EOS, MAX_WORD, some
-from asr_fst.lm.ngrams import MAX_ORDER, ZERO, Level, NgramModel, find, make_keys, score
-from asr_fst.lm.scan import BOS_ID, EOS_ID, Scanner, Section
-from asr_fst.textio import split_fields
+from asr_fst.fst.core import MAX_SIZE
+from asr_fst.lang.reserved import BOS, EOS, MAX_WORD, some
+from asr_fst.lang.word_table import WordTable
+from asr_fst.lm.builder import Builder
+from asr_fst.lm.ngrams import EOS_ID, MAX_ORDER, ZERO, NgramModel, in_blocks
+from asr_fst.lm.scan import BAD, FULL, Lines, scan_ngrams
+from asr_fst.textio import read_blocks, read_fields, split_fields
 
-DATA_MARK = re.compile(rb"\\data\\[ \t]*\n\s*(?=ngram[ \t]+[0-9]+[ \t]*=[ \t]*[0-9])")
-_COUNT = re.compile(rb"ngram[ \t]+([0-9]{1,18})[ \t]*=[ \t]*([0-9]{1,18})[ \t]*\n(?:[ \t]*\n)*[ \t]*")
-_HEADING = re.compile(rb"\\(?:([0-9]{1,9})-grams:|end\\)[ \t]*\n")
+_COUNT = re.compile(r"ngram[ \t]+([0-9]{1,18})[ \t]*=[ \t]*([0-9]{1,18})")
+_HEADING = re.compile(r"\\(?:([0-9]{1,9})-grams:|end\\)")
 _NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?)|-inf(inity)?", re.IGNORECASE)
 _ROUNDING = 1e-3  # some tools write a log-probability just above 0
 
 
 def read_arpa(path: str | Path) -> NgramModel:
     """Reads an ARPA file, gzipped or not. The model's `notes` say what was mended."""
-    notes: list[str] = []
-    sections, words = _Parser(Scanner(path), notes).parse()
-    return _Builder(sections, words, path, notes).build()
+    return _Parser(path).model()
 
 
 def arpa_words(path: str | Path) -> list[str]:
     """The words of an ARPA file. It reads no further than the 1-grams, and leaves all checks to `read_arpa`."""
-    with open(path, "rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    try:
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as stream:
-            rows = dropwhile(["\\1-grams:"].__ne__, filter(None, (split_fields(line.rstrip("\n")) for line in stream)))
-            return [row[1] for row in takewhile(lambda row: len(row) > 1, islice(rows, 1, None))]
-    except (UnicodeDecodeError, EOFError, gzip.BadGzipFile, zlib.error):
-        return read_arpa(path).words  # which says what is wrong
+    rows = dropwhile(["\\1-grams:"].__ne__, (fields for _, fields in read_fields(path)))
+    return [row[1] for row in takewhile(lambda row: len(row) > 1, islice(rows, 1, None))]
+
+
+class _Cursor:
+    """A place in a text file: `position` in `block`, which is the start of line number `line`."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._blocks, self.block, self.position, self.line = read_blocks(path), b"", 0, 1
+
+    def peek(self) -> str:
+        """The next line that is not blank, stripped; nothing at the end of the file."""
+        while True:
+            if self.position >= len(self.block):
+                if (block := next(self._blocks, None)) is None:
+                    return ""
+                self.block, self.position = block, 0
+            elif text := self.block[self.position : self.line_end].strip(b" \t"):
+                return text.decode()
+            else:
+                self.skip()
+
+    @property
+    def line_end(self) -> int:
+        return self.block.find(b"\n", self.position) % (len(self.block) + 1)
+
+    def skip(self) -> None:
+        self.position, self.line = self.line_end + 1, self.line + 1
+
+    def find_header(self) -> bool:
+        """Goes to the n-gram counts below a \\data\\ line, if there are any."""
+        while text := self.peek():
+            self.skip()
+            if text.endswith("\\data\\") and _COUNT.match(self.peek()):
+                return True
+        return False
 
 
 class _Parser:
-    """Splits the file into its header and sections."""
+    def __init__(self, path: str | Path) -> None:
+        self.path, self.cursor, self.table, self.words = path, _Cursor(path), WordTable([BOS, EOS]), [BOS, EOS]
+        self.counts = self._header()
+        self.builder, self.unlisted, self.total = Builder(self.words, len(self.counts), path), list[str](), 0
 
-    def __init__(self, scanner: Scanner, notes: list[str]) -> None:
-        self.scanner, self.data, self.path, self.notes = scanner, scanner.data, scanner.path, notes
+    def _fault(self, cause: str) -> InputError:
+        return InputError(cause, self.path, self.cursor.line)
 
-    def parse(self) -> tuple[list[Section], list[str]]:
-        counts, position = self._header()
-        line, sections = self.scanner.line_number(position), []
-        for order, declared in enumerate(counts, 1):
-            heading = _HEADING.match(self.data, position)
+    def model(self) -> NgramModel:
+        for order, declared in enumerate(self.counts, 1):
+            heading, before = _HEADING.fullmatch(text := self.cursor.peek()), self.total
             if heading and int(heading[1] or 0) == order:
-                start, line = heading.end(), line + 1
-                stop, position = self._next_heading(start)
-            elif declared and position < len(self.data):
-                raise InputError(f"expected \\{order}-grams:, found {self._text(position)[:80]!r}", self.path, line)
-            else:
-                start = stop = position
-            section, reached, line = self.scanner.ngrams(start, stop, line, order)
-            if reached < stop:
-                raise InputError(self._describe(reached, order), self.path, line)
-            self._check_count(order, declared, len(section.prob), position, line)
-            sections.append(section)
-        self._check_end(position, line, len(counts))
-        return sections, self.scanner.words()
+                self.cursor.skip()
+                for block in self._blocks(order):
+                    self._check_words(block)
+                    self._check_values(block)
+                    self.builder.add(block)
+            elif declared and text:
+                raise self._fault(f"expected \\{order}-grams:, found {text[:80]!r}")
+            self._check_count(order, declared, self.total - before)
+            self.builder.end_order()
+        self._check_end()
+        if names := self.unlisted:
+            note = f"{len(names):,} word(s) occur in longer n-grams only, not as 1-grams: {some(names)}"
+            self.builder.notes.append(note)
+        model = self.builder.model()
+        parts = ((level, part) for level in model.levels for part in in_blocks(len(level.keys)))
+        if not any(((x.keys[part] & 0xFFFFFFFF == EOS_ID) & (x.prob[part] > ZERO)).any() for x, part in parts):
+            raise InputError(f"{EOS} is missing or has no probability, so no sentence could end", self.path)
+        return model
 
-    def _text(self, position: int) -> str:
-        return self.data[position : self.data.find(b"\n", position)].decode()
-
-    def _header(self) -> tuple[list[int], int]:
-        if not (mark := DATA_MARK.search(self.data)):
+    def _header(self) -> list[int]:
+        if not self.cursor.find_header():
             raise InputError("this is not an ARPA file: it has no \\data\\ line with n-gram counts below", self.path)
-        counts, position = {}, mark.end()
-        while count := _COUNT.match(self.data, position):
+        counts = {}
+        while count := _COUNT.fullmatch(self.cursor.peek()):
             if int(count[1]) > MAX_ORDER:
-                cause = f"order {int(count[1])} is past the limit of {MAX_ORDER}"
-                raise InputError(cause, self.path, self.scanner.line_number(position))
-            counts[int(count[1])], position = int(count[2]), count.end()
-        if self.data.startswith(b"ngram", position) or sorted(counts) != list(range(1, max([1, *counts]) + 1)):
-            cause = "expected a line `ngram N=COUNT` for each order from 1"
-            raise InputError(cause, self.path, self.scanner.line_number(position))
-        return [counts[order] for order in sorted(counts)], position
+                raise self._fault(f"order {int(count[1])} is past the limit of {MAX_ORDER}")
+            counts[int(count[1])] = int(count[2])
+            self.cursor.skip()
+        if self.cursor.peek().startswith("ngram") or sorted(counts) != list(range(1, max([1, *counts]) + 1)):
+            raise self._fault("expected a line `ngram N=COUNT` for each order from 1")
+        return [counts[order] for order in sorted(counts)]
 
-    def _next_heading(self, start: int) -> tuple[int, int]:
-        """The start of the next line that begins with a backslash, and the place of that backslash."""
-        while (at := self.data.find(b"\\", start)) >= 0:
-            line_start = self.data.rfind(b"\n", 0, at) + 1
-            if not self.data[line_start:at].strip(b" \t"):
-                return line_start, at
-            start = self.data.find(b"\n", at)
-        return len(self.data), len(self.data)
+    def _blocks(self, order: int) -> Iterator[Lines]:
+        cursor = self.cursor
+        while cursor.peek()[:1] not in "\\":
+            text, room = self.table.ready(cursor.block), len(cursor.block) // (2 * order + 2) + 2
+            prob, backoff = np.empty((2, room), np.float32)
+            out = Lines(np.empty((room, order), np.int32), prob, backoff, np.empty(room, np.uint32))
+            place = np.array([cursor.position, cursor.line, 0])
+            while (status := scan_ngrams(self.table.table, text, len(cursor.block), out, place)) == FULL:
+                self.table.grow()
+            cursor.position, cursor.line, rows = place.tolist()
+            if status == BAD:
+                raise self._fault(self._describe(order))
+            self.total += rows
+            if self.total > MAX_SIZE:
+                raise InputError(f"there are more than the limit of {MAX_SIZE:,} n-grams", self.path)
+            yield out.take(slice(rows))
 
-    def _describe(self, position: int, order: int) -> str:
-        text = self._text(position)
-        fields = split_fields(text)
-        if self.data.find(b"\n", position) == len(self.data) - 1:
+    def _describe(self, order: int) -> str:
+        fields = split_fields(text := self.cursor.peek())
+        if self.cursor.line_end == len(self.cursor.block):
             return f"the file ends early, in the middle of a {order}-gram"
         if any(len(field.encode()) > MAX_WORD for field in fields):
             return f"a word is longer than the limit of {MAX_WORD} bytes"
@@ -104,115 +140,43 @@ class _Parser:
             return f"{number[:40]!r} is not a log10 probability or backoff weight, in {text[:80]!r}"
         return f"expected a log10 probability, {order} word(s) and perhaps a backoff weight, found {text[:80]!r}"
 
-    def _check_count(self, order: int, declared: int, found: int, position: int, line: int) -> None:
-        if found < declared:
-            state = "the file ends early" if position == len(self.data) else "the header is wrong or lines are lost"
-            cause = f"{state}: {found:,} of the {declared:,} declared {order}-grams were found"
-            raise InputError(cause, self.path, None if position == len(self.data) else line)
-        if found > declared:
-            self.notes.append(f"the header declares {declared:,} {order}-grams; all {found:,} were read")
+    def _check_words(self, block: Lines) -> None:
+        new = self.table.words(first := len(self.words))
+        self.words += new
+        for index, word in enumerate(new if block.words.shape[1] > 1 else [], first):
+            if _NUMBER.fullmatch(word) and not word.isdecimal():
+                line = int(block.line[(block.words == index).any(1)][0])
+                raise InputError(f"a word is missing: {word} stands in its place", self.path, line)
+            self.unlisted.append(word)
 
-    def _check_end(self, position: int, line: int, order: int) -> None:
-        if self.data.startswith(b"\\end\\", position):
-            if DATA_MARK.search(self.data, position):
-                raise InputError("a second model follows \\end\\; keep one model in a file", self.path, line)
-        elif position < len(self.data):
-            cause = f"expected \\end\\ after the {order}-grams, found {self._text(position)[:80]!r}"
-            raise InputError(cause, self.path, line)
-        elif self.data.endswith(b"\n\n"):
-            self.notes.append("\\end\\ is missing, but every declared n-gram is there")
-        else:
-            raise InputError("the file ends early: \\end\\ is missing, and the last line is not complete", self.path)
-
-
-class _Builder:
-    """Sorts sections into the levels of a model."""
-
-    def __init__(self, sections: list[Section], words: list[str], path: str | Path, notes: list[str]) -> None:
-        self.sections, self.words, self.path, self.notes = sections, words, path, notes
-        self.levels: list[Level] = []
-
-    def build(self) -> NgramModel:
-        self._add_unlisted_words()
-        for order in range(len(self.sections), 0, -1):
-            self._check_values(order)
-        for order in range(1, len(self.sections) + 1):
-            self._add_level(order)
-        if not any(
-            (level.word == EOS_ID).any() and level.prob[level.word == EOS_ID].max() > ZERO for level in self.levels
-        ):
-            raise InputError(f"{EOS} is missing or has no probability, so no sentence could end", self.path)
-        model = NgramModel(self.words, self.levels, tuple(self.notes))
-        for order, level in enumerate(self.levels, 1):
-            if len(added := np.flatnonzero(np.isnan(level.prob))):
-                rows = model.rows(order, added)
-                weight = self.levels[order - 2].backoff[level.history[added]]
-                level.prob[added] = weight + score(self.levels, rows[:, 1:])
-        return model.truncated(len(self.levels))
-
-    def _name(self, ids: np.ndarray) -> str:
-        return " ".join(self.words[word] for word in ids)
-
-    def _extend(self, order: int, rows: np.ndarray, prob: float, lines: np.ndarray) -> None:
-        added = (rows, np.full(len(rows), prob, np.float32), np.zeros(len(rows), np.float32), lines)
-        self.sections[order - 1] = Section(*map(np.concatenate, zip(self.sections[order - 1], added, strict=True)))
-
-    def _add_unlisted_words(self) -> None:
-        """A word that is no unigram has probability 0 outside its longer n-grams."""
-        unlisted = np.setdiff1d(np.arange(len(self.words), dtype=np.int32), self.sections[0].words)
-        names = [self.words[word] for word in unlisted if word > EOS_ID]
-        for word in unlisted:
-            if _NUMBER.fullmatch(self.words[word]) and not self.words[word].isdecimal():
-                line = min(s.line[(s.words == word).any(1)].min(initial=2**32 - 1) for s in self.sections)
-                raise InputError(f"a word is missing: {self.words[word]} stands in its place", self.path, int(line))
-        if names:
-            self.notes.append(f"{len(names):,} word(s) occur in longer n-grams only, not as 1-grams: {some(names)}")
-        self._extend(1, unlisted[:, None], ZERO, np.zeros(len(unlisted), np.uint32))
-
-    def _check_values(self, order: int) -> None:
-        """Also leaves out what no sentence can hold, such as `</s> <s>`."""
-        words, prob, backoff, line = section = self.sections[order - 1]
+    def _check_values(self, block: Lines) -> None:
+        words, prob, backoff, line = block
         if len(wrong := np.flatnonzero((prob > _ROUNDING) | (backoff > -10 * ZERO))):
             row = wrong[0]
             cause = (
                 f"log10 probability {prob[row]:g}, above 0" if prob[row] > _ROUNDING else "too large a backoff weight"
             )
-            raise InputError(f"{self._name(words[row])} has {cause}", self.path, int(line[row]))
+            raise InputError(f"{self.builder.name(words[row])} has {cause}", self.path, int(line[row]))
         np.clip(prob, ZERO, 0, out=prob)
         np.maximum(backoff, ZERO, out=backoff)
-        impossible = np.zeros(len(words), bool)
-        for column in range(1, order):
-            impossible |= (words[:, column] == BOS_ID) | (words[:, column - 1] == EOS_ID)
-        if impossible.any():
-            self.sections[order - 1] = Section(*(column[~impossible] for column in section))
 
-    def _add_level(self, order: int) -> None:
-        words, prob, backoff, line = self.sections[order - 1]
-        history = find(self.levels, words[:, :-1])
-        if len(orphans := np.flatnonzero(history < 0)):
-            self._add_histories(order, orphans)
-            history = find(self.levels, words[:, :-1])
-        keys = make_keys(history, words[:, -1])
-        rank = np.argsort(keys)
-        keys = keys[rank]
-        if len(again := np.flatnonzero(keys[1:] == keys[:-1])):
-            first, second = rank[again], rank[again + 1]
-            unequal = (prob[first] != prob[second]) | (
-                (backoff[first] != backoff[second]) & (order < len(self.sections))
-            )
-            if unequal.any():
-                rows = sorted((first[unequal][0], second[unequal][0]))
-                cause = f"{self._name(words[rows[0]])} is repeated from line {line[rows[0]]}, with another value"
-                raise InputError(cause, self.path, int(line[rows[1]]))
-            keys, rank = np.delete(keys, again), np.delete(rank, again)
-        self.levels.append(Level(keys, prob[rank], backoff[rank]))
+    def _check_count(self, order: int, declared: int, found: int) -> None:
+        if found < declared:
+            cause = f"{found:,} of the {declared:,} declared {order}-grams were found"
+            if not self.cursor.peek():
+                raise InputError(f"the file ends early: {cause}", self.path)
+            raise self._fault(f"the header is wrong or lines are lost: {cause}")
+        if found > declared:
+            self.builder.notes.append(f"the header declares {declared:,} {order}-grams; all {found:,} were read")
 
-    def _add_histories(self, order: int, orphans: np.ndarray) -> None:
-        """Pruning may remove a history. It comes back with no backoff weight, and NaN until it can be scored."""
-        words, _, _, line = self.sections[order - 1]
-        histories, first = np.unique(words[orphans, :-1], axis=0, return_index=True)
-        example = f"{self._name(words[orphans[0]])} on line {line[orphans[0]]}"
-        self.notes.append(f"restored {len(histories):,} missing histories of {order}-grams, as for {example}")
-        self._extend(order - 1, histories, np.nan, line[orphans[first]])
-        self.levels.pop()
-        self._add_level(order - 1)
+    def _check_end(self) -> None:
+        text, line = self.cursor.peek(), self.cursor.line
+        if text.startswith("\\end\\"):
+            if self.cursor.find_header():
+                raise InputError("a second model follows \\end\\; keep one model in a file", self.path, line)
+        elif text:
+            raise self._fault(f"expected \\end\\ after the {len(self.counts)}-grams, found {text[:80]!r}")
+        elif self.cursor.block.endswith(b"\n"):
+            self.builder.notes.append("\\end\\ is missing, but every declared n-gram is there")
+        else:
+            raise InputError("the file ends early: \\end\\ is missing, and the last line is not complete", self.path)

@@ -8,9 +8,8 @@ import numpy as np
 from asr_fst.fst.core import frozen, offsets_of
 from asr_fst.jit import hot_kernel, inline
 from asr_fst.jobs.atomic import atomic_file
-from asr_fst.lm.ngrams import NgramModel
+from asr_fst.lm.ngrams import Listing
 
-_ROWS_A_WRITE = 1 << 16
 _NUMBER_BYTES = 16  # with its separator
 
 
@@ -56,7 +55,7 @@ def _format(
     return at
 
 
-def write_arpa(model: NgramModel, path: str | Path) -> None:
+def write_arpa(model: Listing, path: str | Path) -> None:
     """Writes the model, whole or not at all; gzipped if the name ends in .gz."""
     names = [word.encode() for word in model.words]
     sizes = np.array([len(name) for name in names])
@@ -66,12 +65,10 @@ def write_arpa(model: NgramModel, path: str | Path) -> None:
         gzip.GzipFile(partial, "wb", 3, mtime=0) if partial.suffix == ".gz" else partial.open("wb") as file,
     ):
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % count for count in enumerate(model.counts, 1)))
-        for order, level in enumerate(model.levels, 1):
+        for order in range(1, len(model.counts) + 1):
             file.write(b"\n\\%d-grams:\n" % order)
-            for first in range(0, len(level.keys), _ROWS_A_WRITE):
-                last = min(first + _ROWS_A_WRITE, len(level.keys))
-                rows = model.rows(order, np.arange(first, last))
+            for rows, *values in model.blocks(order):
                 out = np.empty(sizes[rows].sum() + len(rows) * (order + 2 * _NUMBER_BYTES), np.uint8)
-                prob, backoff = (frozen(values[first:last], np.float32) for values in (level.prob, level.backoff))
+                prob, backoff = (frozen(column, np.float32) for column in values)
                 file.write(out[: _format(rows, prob, backoff, text, starts, out)].data)
         file.write(b"\n\\end\\\n")

@@ -1,9 +1,7 @@
 """Loads a language model of any kind as one acceptor."""
 
-import gzip
 import logging
 import re
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from asr_fst.errors import InputError
 from asr_fst.fst.core import EPSILON, Fst
 from asr_fst.fst.openfst import MAGIC, read_openfst
 from asr_fst.fst.symbols import SymbolTable
+from asr_fst.io.cache import cached
 from asr_fst.io.fingerprints import Fingerprints
 from asr_fst.io.store import load_arrays, save_arrays
 from asr_fst.jit import cache_dir
@@ -22,6 +21,8 @@ from asr_fst.lm.acceptor import backoff_acceptor, deterministic_grammar, without
 from asr_fst.lm.convert import backoff_label, match_words, ngram_fst, own_words
 from asr_fst.lm.g_file import check_words, words_digest
 from asr_fst.lm.phrases import Cleaning, read_phrases
+from asr_fst.lm.trie import MappedNgrams, write_trie
+from asr_fst.textio import opened
 
 VERSION = 1
 _HEAD_BYTES = 1 << 20
@@ -70,13 +71,8 @@ def lm_kind(path: str | Path) -> str:
     """One of "arpa", "binary" and "grammar" (OpenFst's two forms), "jsgf" and "phrases"."""
     if Path(path).is_fifo():
         raise InputError("an LM is read more than once, so it cannot be a pipe; a gzipped file is fine", path)
-    with open(path, "rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    try:
-        with gzip.open(path) if zipped else open(path, "rb") as stream:
-            head = stream.read(_HEAD_BYTES)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"the gzip data is damaged or ends early ({error})", path) from None
+    with opened(path) as stream:
+        head = stream.read(_HEAD_BYTES)
     if head.startswith(MAGIC):
         return "binary"
     if head.startswith(b"mmap lm http://kheafield"):
@@ -100,15 +96,38 @@ def log_notes(path: str | Path, notes: Iterable[str]) -> None:
         logging.getLogger(__name__).warning("%s: %s", path, note)
 
 
+def load_for_scoring(path: str | Path, words: SymbolTable | None = None) -> LanguageModel | MappedNgrams:
+    """`words` gives the labels of an LM that is no ARPA file."""
+    return map_ngrams(path) if lm_kind(path) == "arpa" else load_lm(path, words)
+
+
+def map_ngrams(path: str | Path) -> MappedNgrams:
+    """An ARPA model with no G. It is converted once, and later memory-mapped from the cache."""
+
+    def convert() -> None:
+        from asr_fst.lm.arpa import read_arpa
+
+        write_trie(read_arpa(path), file)
+
+    model = cached(file := _cache_file(path, "trie"), MappedNgrams.load, convert)
+    log_notes(path, model.notes)
+    return model
+
+
+def _cache_file(path: str | Path, form: str) -> Path:
+    hashes = Fingerprints(cache_dir() / "lm" / "fingerprints.json")
+    name = f"{hashes.of(Path(path))}-{form}.bin"
+    hashes.save()
+    return cache_dir() / "lm" / name
+
+
 def _load_arpa(path: str | Path, words: SymbolTable | None) -> tuple[Fst, SymbolTable]:
     """Converts the model once; later it is memory-mapped from the cache."""
-    hashes = Fingerprints(cache_dir() / "lm" / "fingerprints.json")
-    cached = cache_dir() / "lm" / f"{hashes.of(Path(path))}-{words_digest(words)[:16] if words else 'all'}.bin"
-    hashes.save()
+    file = _cache_file(path, words_digest(words)[:16] if words else "all")
     try:
-        meta, arrays = load_arrays(cached, "lm", VERSION)
+        meta, arrays = load_arrays(file, "lm", VERSION)
         words = words or SymbolTable.from_array(arrays["words"])
-        fst, notes = Fst.from_arrays(arrays, "g").validated(cached, len(words), len(words)), meta["notes"]
+        fst, notes = Fst.from_arrays(arrays, "g").validated(file, len(words), len(words)), meta["notes"]
     except (FileNotFoundError, InputError, KeyError):
         from asr_fst.lm.arpa import read_arpa
 
@@ -116,7 +135,7 @@ def _load_arpa(path: str | Path, words: SymbolTable | None) -> tuple[Fst, Symbol
         words = words or own_words(model)
         fst, notes = ngram_fst(model, words, path)
         fst = backoff_acceptor(fst, backoff_label(words))[0]
-        save_arrays(cached, "lm", VERSION, {"notes": notes}, fst.to_arrays("g") | {"words": words.to_array()})
+        save_arrays(file, "lm", VERSION, {"notes": notes}, fst.to_arrays("g") | {"words": words.to_array()})
     log_notes(path, notes)
     return fst, words
 

@@ -1,13 +1,34 @@
 """A backoff n-gram model in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 MAX_ORDER = 32
+BOS_ID, EOS_ID = 0, 1  # the ids of <s> and </s> in every model
 ZERO = -99.0  # the log10 that stands for a probability of 0
+
+_BLOCK = 1 << 16  # n-grams
+
+Block = tuple[np.ndarray, np.ndarray, np.ndarray]  # n-grams as rows of word ids, and their `prob` and `backoff`
+
+
+class Listing(Protocol):
+    """A model that can list its n-grams, though it may not hold them."""
+
+    @property
+    def words(self) -> list[str]: ...
+
+    @property
+    def counts(self) -> list[int]: ...
+
+    def blocks(self, order: int) -> Iterator[Block]: ...
+
+
+def in_blocks(count: int) -> Iterator[slice]:
+    return (slice(first, min(first + _BLOCK, count)) for first in range(0, count, _BLOCK))
 
 
 class Level(NamedTuple):
@@ -86,6 +107,11 @@ class NgramModel:
             keys = self.levels[column].keys[index]
             rows[:, column], index = keys & 0xFFFFFFFF, keys >> 32
         return rows
+
+    def blocks(self, order: int) -> Iterator[Block]:
+        level = self.levels[order - 1]
+        for part in in_blocks(len(level.keys)):
+            yield self.rows(order, np.arange(part.start, part.stop)), level.prob[part], level.backoff[part]
 
     def truncated(self, order: int) -> "NgramModel":
         """The model without its higher orders, and so without the weights of backing off from them."""

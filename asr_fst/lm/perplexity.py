@@ -7,9 +7,8 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.lang.reserved import is_ordinary, some
-from asr_fst.lm.ngrams import NgramModel, score
-from asr_fst.lm.scan import BOS_ID, EOS_ID
-from asr_fst.lm.text import read_sentences
+from asr_fst.lm.ngrams import BOS_ID, EOS_ID, NgramModel, score
+from asr_fst.lm.text import Sentences
 
 if TYPE_CHECKING:
     from asr_fst.lang.cleaning import Cleaner
@@ -34,7 +33,8 @@ def perplexity(
     model: NgramModel, path: str | Path, utterance_ids: bool = False, cleaner: "Cleaner | None" = None
 ) -> Perplexity:
     """Scores a text with a sentence a line. An unknown word is not scored, and the next word backs off past it."""
-    text, words = read_sentences(path, utterance_ids, cleaner)
+    reader = Sentences(path, utterance_ids, cleaner)
+    text, words = np.concatenate(list(reader)), reader.words
     ids = {word: index for index, word in enumerate(model.words) if index <= EOS_ID or is_ordinary(word)}
     text = np.array([ids.get(word, -1) for word in words], np.int32)[text]
     if text.max() <= EOS_ID:

@@ -1,9 +1,11 @@
 """Scores words under G exactly: a backoff arc is taken only where the word is absent."""
 
+from typing import Any
+
 import numpy as np
 
-from asr_fst.fst.core import Fst
-from asr_fst.jit import hot_kernel, i64, inline
+from asr_fst.fst.core import Arrays, Fst
+from asr_fst.jit import hot_kernel, i64, implements, inline
 
 _MAX_BACKOFFS = 64  # ends the walk in a graph whose backoff arcs form a cycle
 
@@ -55,6 +57,25 @@ def score_end(offsets: np.ndarray, arcs: np.ndarray, final: np.ndarray, state: i
             break
         cost, state = cost + arcs[index].cost, arcs[index].dst
     return cost + final[state]
+
+
+def word_cost(lm: Any, state: int, word: int) -> tuple[float, int, int]:
+    """As `score_word`, for the arrays of a G or for a `Trie`."""
+    raise NotImplementedError("only kernels call this")
+
+
+def end_cost(lm: Any, state: int) -> float:
+    raise NotImplementedError("only kernels call this")
+
+
+@implements(word_cost, Arrays)
+def _word_cost(g: Arrays, state: int, word: int) -> tuple[float, int, int]:
+    return score_word(g.offsets, g.arcs, state, word)
+
+
+@implements(end_cost, Arrays)
+def _end_cost(g: Arrays, state: int) -> float:
+    return score_end(g.offsets, g.arcs, g.final, state)
 
 
 def unigram_state(g: Fst) -> int:

@@ -103,7 +103,8 @@ class StreamingEncoder(ConvolutionalEncoder):
         mask, stride = frame_mask(lengths, features.shape[1]), self.subsampling
         if self.training:
             mean = masked_mean(features.detach(), speech_weights(features, mask))
-            self.usual.lerp_(mean.median(0).values[0], 0.02 if self.usual.any() else 1.0)
+            middle = mean.sort(0).values[(len(mean) - 1) // 2, 0]
+            self.usual.lerp_(middle.where(middle.isfinite(), self.usual), 1 - 0.98 * self.usual.any())
         more = -features.shape[1] % stride + self.delay * stride
         features, outputs, state = functional.pad(features.where(mask, FLOOR), (0, 0, 0, more), value=FLOOR), [], None
         for piece in features.unflatten(1, (-1, stride)).split(_LONGEST_PIECE, 1):

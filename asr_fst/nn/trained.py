@@ -12,10 +12,11 @@ import torch
 
 from asr_fst.devices import best_device
 from asr_fst.errors import InputError
-from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.features.feature_dir import Features
 from asr_fst.features.frozen import FrozenLayers
 from asr_fst.features.padding import pad_frames
 from asr_fst.features.segments import LONGEST
+from asr_fst.features.utterances import Utterance
 from asr_fst.fst.symbols import SymbolTable
 from asr_fst.hmm.units import MODEL_FILE
 from asr_fst.hub.encoders import load_base

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asr_fst.errors import InputError
-from asr_fst.io.fingerprints import Fingerprints, audio_fingerprint, digest
+from asr_fst.io.fingerprints import Fingerprints, digest
 from asr_fst.io.records import read_record, write_record
 from asr_fst.jobs.atomic import remove_scratch
 from asr_fst.jobs.outputs import remove_file
@@ -84,7 +84,10 @@ def _input_key(job: Job, others: dict[Path, bool]) -> str:
 
 
 def _with_audio(job: Job, key: str) -> str:
-    return digest([key, [audio_fingerprint(data_dir) for data_dir in job.audio]])
+    prints = Fingerprints(job.folder.parent / "fingerprints.json")
+    audio = list(map(prints.of_audio, job.audio))
+    prints.save()
+    return digest([key, audio])
 
 
 def _remove_leftovers(job: Job, keep: Path | None) -> None:

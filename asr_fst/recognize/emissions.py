@@ -8,12 +8,12 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import Fbank
-from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.features.feature_dir import Features
 from asr_fst.features.segments import LONGEST, Splitter, fbank_power, in_pieces
+from asr_fst.features.utterances import Utterance
 from asr_fst.io.audio import to_mono
 from asr_fst.jobs.outputs import check_file
 from asr_fst.jobs.progress import progress
-from asr_fst.jobs.shards import select_shard
 from asr_fst.recognize.acoustic import AcousticModel, is_export, load_acoustic_model
 from asr_fst.recognize.live import streams
 from asr_fst.search.emissions import EMISSIONS, write_emissions
@@ -44,7 +44,7 @@ def _write_from_features(model_dir: str, feats: Path, out: Path, shard: str | No
         splitter = Splitter(1 / features.frontend.frame_shift, power=fbank_power)
         return in_pieces(utterance.frames, splitter, run, model.frame_shift)
 
-    utterances = progress(select_shard(features.originals, shard), "emissions")
+    utterances = progress(features.originals.shard(shard), "emissions")
     write_emissions(out, ((utterance.id, emissions(utterance)) for utterance in utterances), model.frame_shift)
 
 

@@ -21,7 +21,7 @@ from asr_fst.lattice.decode_dir import read_info
 from asr_fst.lattice.oracle import oracle_errors, unit_graph
 from asr_fst.lattice.tuning import grid_edges
 from asr_fst.lm.kneser_ney import train_lm
-from asr_fst.lm.model import lm_kind, load_lm
+from asr_fst.lm.model import lm_kind, map_ngrams
 from asr_fst.lm.perplexity import perplexity
 from asr_fst.lm.sentence_costs import sentences_perplexity
 from asr_fst.recipe.layout import Place
@@ -131,7 +131,7 @@ def _missing(work: Path, lang: Lang, references: dict[str, list[str]], score: Sc
 def _perplexities(results: Results, dev: Sequence[list[str]]) -> Perplexities | None:
     if not (path := Place.LARGE_ARPA.at(results.work)).exists() or lm_kind(path) != "arpa":
         return None
-    model = load_lm(path)
+    model = map_ngrams(path)
     if not (scored := sentences_perplexity(model, dev)):
         return None
     train = _spread(list(results.training_references.values()))

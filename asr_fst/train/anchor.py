@@ -5,6 +5,8 @@ find no alignment at all. A Gaussian hears one frame. Its scores join the networ
 same forward-backward re-estimates it, as in a classical HMM's flat start.
 """
 
+import functools
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -26,9 +28,14 @@ def default_weight(topology: Topology) -> float:
     return 0.1 if topology.min_frames > 1 else 0.0
 
 
+@functools.cache
+def _basis(bins: int, device: torch.device) -> Tensor:
+    return torch.tensor(cepstral_basis(bins), dtype=torch.float32, device=device)
+
+
 def _moments(features: Tensor, mask: Tensor, subsampling: int) -> Tensor:
     """Output frames x batch x (1, the cepstra and their slopes, and the squares of those); 0 outside the mask."""
-    cepstra = ((features - masked_mean(features, mask)) * mask) @ features.new_tensor(cepstral_basis(features.shape[2]))
+    cepstra = ((features - masked_mean(features, mask)) * mask) @ _basis(features.shape[2], features.device)
     cepstra = functional.pad(cepstra, (0, 0, 1, -features.shape[1] % subsampling + 1))
     x = torch.cat([cepstra[:, 1:-1], cepstra[:, 2:] - cepstra[:, :-2]], 2).unflatten(1, (-1, subsampling)).mean(2)
     return (torch.cat([torch.ones_like(x[:, :, :1]), x, x * x], 2) * mask[:, ::subsampling]).transpose(0, 1)

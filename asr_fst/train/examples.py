@@ -2,26 +2,26 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterable
 
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.features.feature_dir import Features
 from asr_fst.features.frozen import FrozenLayers
+from asr_fst.features.utterances import Utterances
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.lang.reserved import some
 from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.train.fit_dir import NO_PRONUNCIATION, TOO_LONG, TOO_SHORT
-from asr_fst.train.scenes import Scene
+from asr_fst.train.lengths import needed_frames
 
 logger = logging.getLogger(__name__)
-_CHUNK = 256  # graphs expanded at a time, to find their shortest paths
 _MAX_SECONDS, _MAX_SECONDS_WITH_ATTENTION = 600, 90
 _MAX_CELLS = 1 << 28  # output frames x states, which the loss holds in 2 GB
+_SAFE_SECONDS = 60  # A shorter utterance that fits its transcript is far below that.
 
 
 class Examples:
@@ -31,49 +31,50 @@ class Examples:
         self.name, self.features, self.graphs = name, features, graphs
         everything = features.originals
         pronounced = self._pronounced(everything)
-        self._limits = self._frame_limits(pronounced, info)
-        short = [u.id for u in pronounced if len(u.frames) < self._limits[u.id][0]]
-        long = [u.id for u in pronounced if len(u.frames) > self._limits[u.id][1]]
-        self.left_out = {u.id: NO_PRONUNCIATION for u in everything if u.id not in self._limits}
-        self.left_out |= dict.fromkeys(long, TOO_LONG) | dict.fromkeys(short, TOO_SHORT)
-        self.usable = [u for u in everything if u.id not in self.left_out]
-        self._report_lengths(short, long, info)
-        copies = {key: list(group) for key, group in groupby(features.utterances, lambda u: u.id)}
-        self._copies = [[copy for copy in copies[u.id] if len(copy.frames)] for u in self.usable]
-        hours = sum(len(u.frames) for u in self.usable) * features.frontend.frame_shift / 3600
+        fewest, most = self._frame_limits(everything, pronounced, info)
+        short = pronounced & (everything.lengths < fewest)
+        long = pronounced & (everything.lengths > most) & ~short
+        faults = {NO_PRONUNCIATION: ~pronounced, TOO_LONG: long, TOO_SHORT: short}
+        names = {cause: everything.take(mask).names() for cause, mask in faults.items()}
+        self.left_out = {name: cause for cause, some_names in names.items() for name in some_names}
+        kept = pronounced & ~short & ~long
+        self.usable, self._fewest, self._most = everything.take(kept), fewest[kept], most[kept]
+        self._report_lengths(names[TOO_SHORT], names[TOO_LONG], info)
+        hours = self.usable.lengths.sum() * features.frontend.frame_shift / 3600
         logger.info(
             "%s: %d of %d utterances can be aligned, %.2f hours", name, len(self.usable), len(everything), hours
         )
 
-    def _pronounced(self, utterances: list[Utterance]) -> list[Utterance]:
-        missing = Counter(word for u in utterances for word in u.words if not self.graphs.known(word))
-        kept = [u for u in utterances if all(map(self.graphs.pronunciations, u.words))]
+    def _pronounced(self, utterances: Utterances) -> np.ndarray:
+        counts = (transcripts := utterances.words).counts()
+        missing = Counter({word: count for word, count in counts.items() if not self.graphs.known(word)})
+        kept = transcripts.sums(lambda word: word in missing and not self.graphs.pronunciations(word)) == 0
         if missing:
             fault = f"{len(missing)} words have no pronunciation ({some([word for word, _ in missing.most_common()])})"
             mend = "add them to the lexicon, or give <unk> a pronunciation there"
             recased = sum(n for w, n in missing.items() if self.graphs.known(w.lower()) or self.graphs.known(w.upper()))
-            if 2 * recased > sum(len(u.words) for u in utterances):
+            if 2 * recased > counts.total():
                 raise InputError(f"{fault}: the lexicon has them, but in another case", self.name)
-            if not kept:
+            if not kept.any():
                 raise InputError(f"no utterance is left, since {fault}; {mend}", self.name)
-            lost = sorted({u.id for u in utterances} - {u.id for u in kept})
+            lost = utterances.take(~kept).names()
             effect = f"{len(lost)} utterances are left out ({some(lost)}); {mend}"
             logger.warning("%s: %s, so %s", self.name, fault, effect if lost else "they count as the unknown word")
-        if not kept:
+        if not kept.any():
             raise InputError("there is no utterance here", self.name)
         return kept
 
-    def _frame_limits(self, utterances: list[Utterance], info: ModelInfo) -> dict[str, tuple[int, int]]:
-        """The fewest frames that each transcript needs, and the most that the loss has the memory for."""
-        limits, frontend, step, outputs = {}, info.frontend, info.network.subsampling, info.network.upsampling
+    def _frame_limits(self, table: Utterances, wanted: np.ndarray, info: ModelInfo) -> tuple[np.ndarray, np.ndarray]:
+        """The frames that each transcript needs, and the most that the loss has the memory for."""
+        frontend, step, outputs, words = info.frontend, info.network.subsampling, info.network.upsampling, table.words
         attends = isinstance(frontend, FrozenLayers) and frontend.frozen < frontend.layers
         longest = round((_MAX_SECONDS_WITH_ATTENTION if attends else _MAX_SECONDS) / frontend.frame_shift)
-        for start in range(0, len(utterances), _CHUNK):
-            graphs = self.expand(chunk := utterances[start : start + _CHUNK], info.hmms)
-            for u, fewest, states in zip(chunk, graphs.min_frames().tolist(), graphs.sizes.tolist(), strict=True):
-                most = min(_MAX_CELLS // states // outputs * step, longest)
-                limits[u.id] = max(fewest - 1, 0) // outputs * step + 1, most
-        return limits
+        fewest = (needed_frames(words, self.graphs, info.hmms.topology) - 1).clip(0) // outputs * step + 1
+        most, lengths = np.full(len(table), longest), table.lengths
+        for index in np.flatnonzero(wanted & (lengths * frontend.frame_shift > _SAFE_SECONDS) & (lengths <= longest)):
+            states = self.expand([words[int(index)]], info.hmms).sizes[0]
+            most[index] = min(_MAX_CELLS // states // outputs * step, longest)
+        return fewest, most
 
     def _report_lengths(self, short: list[str], long: list[str], info: ModelInfo) -> None:
         fault = f"{len(long)} utterances are too long to train on ({some(long)})"
@@ -89,16 +90,14 @@ class Examples:
         if short:
             logger.warning("%s: %s; they are left out", self.name, fault)
 
-    def expand(self, utterances: Sequence[Utterance | Scene], hmms: Hmms) -> GraphBatch:
-        return GraphBatch.expand([self.graphs.graph(utterance.words) for utterance in utterances], hmms)
+    def expand(self, transcripts: Iterable[tuple[str, ...]], hmms: Hmms) -> GraphBatch:
+        return GraphBatch.expand(list(map(self.graphs.graph, transcripts)), hmms)
 
-    def scenes(self, rng: np.random.Generator | None = None, stretch: float = 0.0) -> list[Scene]:
-        """Each utterance by itself. With `rng`, it has a random one of its speeds and a random tempo."""
-        chosen, factors = self.usable, np.ones(len(self.usable))
-        if rng:
-            picks = rng.integers([len(copies) for copies in self._copies])
-            chosen = [copies[pick] for copies, pick in zip(self._copies, picks, strict=True)]
-            factors = rng.uniform(1 - stretch, 1 + stretch, len(chosen))
-        fewest, most = np.array([self._limits[u.id] for u in chosen]).T
-        lengths = np.rint(factors * [len(u.frames) for u in chosen]).clip(fewest, most).astype(np.int64)
-        return [Scene([utterance], [length]) for utterance, length in zip(chosen, lengths.tolist(), strict=True)]
+    def draw(self, rng: np.random.Generator | None = None, stretch: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """A row of the features for each usable utterance, and its frames; with `rng`, at a random speed and tempo."""
+        every, names = self.features.utterances.rows, self.usable.rows["name"]
+        rows = np.flatnonzero(every["length"] > 0 if rng else every["speed"] == 1)
+        first, end = every["name"][rows].searchsorted([names, names + 1])
+        rows = rows[first + (rng.integers(end - first) if rng else 0)]
+        factors = rng.uniform(1 - stretch, 1 + stretch, len(rows)) if rng else 1
+        return rows, np.rint(factors * every["length"][rows]).clip(self._fewest, self._most).astype(np.int64)

@@ -1,12 +1,12 @@
 """Finds the training utterances whose transcripts fit their audio worst."""
 
-import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from asr_fst.features.feature_dir import Features, Utterance
+from asr_fst.features.feature_dir import Features
+from asr_fst.features.utterances import Utterances
 from asr_fst.graph.batch import GraphBatch
 from asr_fst.jobs.outputs import whole_dir
 from asr_fst.jobs.progress import progress
@@ -39,9 +39,9 @@ def find_suspects(misfits: Mapping[str, float]) -> list[str]:
     return [name for name, value in misfits.items() if value > limit]
 
 
-def _first(utterances: Sequence[Utterance], frames: float) -> Sequence[Utterance]:
+def _first(utterances: Utterances, frames: float) -> Utterances:
     """The utterances up to the one that fills so many frames."""
-    return utterances[: int(np.cumsum([len(u.frames) for u in utterances]).searchsorted(frames)) + 1]
+    return utterances.take(slice(utterances.lengths.cumsum().searchsorted(frames) + 1))
 
 
 def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: float) -> Fit:
@@ -50,21 +50,22 @@ def write_fit(lang_dir: Path, model_dir: Path, feats: Path, out: Path, hours: fl
         inputs, model = Inputs(lang_dir, feats, None), TrainedModel.load(model_dir)
         model.info.check_tokens(inputs.lang.tokens, lang_dir)
         everything, fbank = inputs.features.originals, inputs.features.frontend
-        random.Random(0).shuffle(everything)
+        everything = everything.take(np.random.default_rng(0).permutation(len(everything)))
         features = Features(fbank, _first(everything, 3600 * hours / fbank.frame_shift))
         inputs.sets = [(str(feats), features)]
         with quietly():
             examples = inputs.examples(model.info)[0]
-        usable, misfits = {u.id: u for u in examples.usable}, {}
+        usable, misfits = examples.usable, {}
+        places = {name: index for index, name in enumerate(usable.names())}
         hmms = model.info.hmms
         anything = topology_denominator(hmms)
-        for u in progress(examples.usable, "fitting transcripts"):
+        for u in progress(usable, "fitting transcripts"):
             heard = model.utterance_emissions(features, u)
-            misfits[u.id] = misfit(examples.expand([u], hmms), anything, heard, model.frame_shift)
+            misfits[u.id] = misfit(examples.expand([u.words], hmms), anything, heard, model.frame_shift)
         misfits = dict(sorted(misfits.items(), key=lambda item: -item[1]))
-        sample = sorted(u.id for u in _first(examples.usable[:_SAMPLE_UTTERANCES], _SAMPLE_SECONDS / fbank.frame_shift))
+        sample = sorted(_first(usable, _SAMPLE_SECONDS / fbank.frame_shift).names()[:_SAMPLE_UTTERANCES])
         kept = sorted({*sample, *list(misfits)[:LISTED]})
-        emissions = ((name, model.utterance_emissions(features, usable[name])) for name in kept)
+        emissions = ((name, model.utterance_emissions(features, usable[places[name]])) for name in kept)
         write_emissions(folder / EMISSIONS, emissions, model.frame_shift)
         fit = Fit(len(everything), misfits, dict(sorted(examples.left_out.items())), find_suspects(misfits), sample)
         fit.save(folder)

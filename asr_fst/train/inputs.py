@@ -1,7 +1,5 @@
 """What a training run starts from, read and checked. It needs no torch, so the check before training is quick."""
 
-import functools
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +49,7 @@ class Inputs:
         init: str | None = None,
     ) -> None:
         self.lang = Lang.load(lang_dir)
+        self.graphs = TranscriptGraphs(self.lang)
         self.sets = [(str(path), self._cleaned(path, path == train_dir)) for path in (train_dir, dev_dir) if path]
         self.features = self.sets[0][1]
         if self.sets[-1][1].frontend != self.features.frontend:
@@ -69,9 +68,9 @@ class Inputs:
         if not self.lang.cleaner:
             return features
         if tell:
-            self.lang.cleaner.log_changes(Counter(word for u in features.originals for word in u.words), path)
-        clean = functools.cache(self.lang.clean)
-        return Features(features.frontend, [replace(u, words=clean(u.words)) for u in features.utterances])
+            self.lang.cleaner.log_changes(features.originals.words.counts(), path)
+        clean = features.utterances.transcripts.cleaned(self.lang.cleaner)
+        return Features(features.frontend, replace(features.utterances, transcripts=clean))
 
     def first_info(self, topology: Topology, network: NetworkSettings, settings: TrainSettings) -> ModelInfo:
         """The model of single tokens."""
@@ -86,6 +85,6 @@ class Inputs:
 
     def examples(self, info: ModelInfo) -> tuple[Examples, Examples | None]:
         """The training and dev utterances that this model can align. Reports the others."""
-        graphs = TranscriptGraphs(self.lang, info.tree)
+        graphs = TranscriptGraphs(self.lang, info.tree) if info.tree else self.graphs
         train, *dev = (Examples(name, part, graphs, info) for name, part in self.sets)
         return train, dev[0] if dev else None

@@ -1,162 +1,120 @@
-"""Ready batches: padded, augmented, on the device, and with their graphs."""
+"""Hands each process its batches, on its device. Worker processes can make them ahead of time."""
 
-import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import count, islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
-from asr_fst.devices import upload
-from asr_fst.features.augment import add_noise, change_gain, mix, reverberate, spec_augment, warp_matrices
-from asr_fst.features.fbank import Fbank
-from asr_fst.features.padding import pad_frames
-from asr_fst.features.sounds import encoded_noises
-from asr_fst.graph.batch import GraphBatch
-from asr_fst.hmm.hmms import Hmms
-from asr_fst.nn.network import frame_mask, masked_mean
-from asr_fst.nn.spans import speech_weights
-from asr_fst.train.batches import plan_batches
-from asr_fst.train.examples import Examples
+from asr_fst.train.batches import Batch, BatchMaker
+from asr_fst.train.plan import Scenes, Sketch, joined, plan_batches, single_scenes, with_pauses
 from asr_fst.train.processes import Processes
-from asr_fst.train.scenes import Scene, Surroundings, cut_from, plan_scenes
-from asr_fst.train.settings import TrainSettings
 
-_OWN_MEAN = 0.2  # with speaker normalisation, this share keeps its own mean, so that a lone file works too
-_OWN_SOUNDS = 0.4  # the share of scenes that get the user's noise, and the share that get one of the user's rooms
-_ENCODED_MASK = 0.24  # the longest, in seconds
-
-_Inputs = tuple[Tensor, ...]
-
-
-class Batch(NamedTuple):
-    ids: list[str]
-    inputs: tuple[Tensor, ...]  # the encoder's arguments; the second is the lengths
-    lengths: np.ndarray  # the same, on the CPU
-    graphs: GraphBatch  # of the transcripts
-    clean: Tensor | None = None  # the filterbanks without augmentation
-    pauses: Tensor | None = None  # batch x frames x 1: true where they are known to hold no speech
+_MOST_WORKERS = 8
 
 
 class Loader(Protocol):
-    """This process's batches. They depend only on the epoch and on torch's seed, so that a run can resume exactly."""
+    """This process's batches. Each depends only on the seed, the epoch and the step, so a run can resume exactly."""
 
     def steps(self, epoch: int) -> int:
         """How many there are. In training, every process has the same number."""
 
     def batches(self, epoch: int, first: int) -> Iterator[Batch]:
-        """Those from number `first` on, each made when it is asked for."""
+        """Those from number `first` on."""
 
 
-class StoredLoader(ABC):
+def usual_workers(device: torch.device) -> int:
+    """A GPU leaves the cores free for them, and training on a CPU does not."""
+    return 0 if device.type == "cpu" else min(max(torch.get_num_threads() - 1, 1), _MOST_WORKERS)
+
+
+class _Plan(NamedTuple):
+    scenes: Scenes
+    order: np.ndarray
+    spans: np.ndarray  # of this process's batches, in `order`
+
+
+class _Request(NamedTuple):
+    sketches: list[Sketch]
+    seed: int
+
+
+class _Batches(Dataset):
+    def __init__(self, maker: BatchMaker, augments: bool) -> None:
+        self.maker, self.augments = maker, augments
+
+    def __getitem__(self, index: _Request) -> tuple[Batch, Tensor]:
+        """Also gives torch's random state, from which the step goes on wherever its batch was made."""
+        scenes = [sketch.scene(self.maker.examples.features.utterances) for sketch in index.sketches]
+        torch.default_generator.manual_seed(index.seed)
+        batch = self.maker.make(scenes, np.random.default_rng(index.seed))
+        return self.maker.augmented(batch) if self.augments else batch, torch.get_rng_state()
+
+
+class StoredLoader:
     """A `Loader` of stored features. For training, it shuffles and augments them."""
 
-    def __init__(
-        self, examples: Examples, hmms: Hmms, settings: TrainSettings, processes: Processes, training: bool
-    ) -> None:
-        self.examples, self.hmms, self.settings, self.processes = examples, hmms, settings, processes
-        self.training, self.frame_shift = training, examples.features.frontend.frame_shift
-        self._plans: dict[int, list[list[Scene]]] = {}
+    def __init__(self, maker: BatchMaker, processes: Processes, training: bool, workers: int = 0) -> None:
+        self.maker, self.processes, self.training, self.workers = maker, processes, training, workers
+        self._plans: dict[int, _Plan] = {}
+        self._stream: Iterator[tuple[Batch, Tensor]] = iter(())
+        self._next: tuple[int, int] | None = None  # the epoch and the step of the stream's next batch
 
     def steps(self, epoch: int) -> int:
-        return len(self._plan(epoch))
+        return len(self._plan(epoch).spans)
 
     def batches(self, epoch: int, first: int) -> Iterator[Batch]:
-        return map(self._load, self._plan(epoch)[first:])
+        """One stream runs through all epochs, so the workers are ahead at an epoch's start too."""
+        device, steps = self.processes.device, self.steps(epoch)
+        on_gpu = device.type == "cuda"  # which augments far more quickly than workers could
+        if self._next != (epoch, first) and first < steps:
+            self._stream = iter(self._data_loader(epoch, first, on_gpu))
+        for step, (batch, random_state) in enumerate(islice(self._stream, steps - first), first + 1):
+            torch.set_rng_state(random_state)
+            self._next = (epoch, step) if step < steps else (epoch + 1, 0)
+            yield self.maker.augmented(batch.to(device)) if self.training and on_gpu else batch.to(device)
 
-    def _plan(self, epoch: int) -> list[list[Scene]]:
+    def close(self) -> None:
+        """Ends the workers."""
+        self._stream, self._next = iter(()), None
+
+    def _data_loader(self, epoch: int, first: int, on_gpu: bool) -> DataLoader:
+        return DataLoader(
+            _Batches(self.maker, self.training and not on_gpu),
+            batch_size=None,
+            sampler=self._requests(epoch, first),
+            collate_fn=lambda batch: batch,
+            num_workers=self.workers,
+            multiprocessing_context="fork" if self.workers else None,  # so that they share the corpus's tables
+            pin_memory=on_gpu,
+            generator=torch.Generator(),
+        )
+
+    def _requests(self, first_epoch: int, first: int) -> Iterator[_Request]:
+        for epoch in count(first_epoch):
+            scenes, order, spans = self._plan(epoch)
+            for step in range(first if epoch == first_epoch else 0, len(spans)):
+                seed = self.processes.step_seed(self.maker.settings.seed, epoch, step)
+                yield _Request([scenes.sketch(scene) for scene in order[slice(*spans[step])]], seed)
+
+    def _plan(self, epoch: int) -> _Plan:
+        epoch *= self.training
         if epoch not in self._plans:
-            settings, rank, count = self.settings, self.processes.rank, self.processes.count
-            rng = np.random.default_rng([settings.seed, epoch]) if self.training else None
-            scenes = self.examples.scenes(rng, settings.stretch)
-            scenes = plan_scenes(scenes, settings.join, settings.pauses, rng, self.frame_shift) if rng else scenes
-            budget = round(settings.batch_seconds / self.frame_shift)
-            batches = plan_batches(np.array([scene.length for scene in scenes]), budget, rng)
-            plan = [[scenes[index] for index in batch] for batch in batches]
-            places = count * math.ceil(len(plan) / count) if self.training else len(plan)
-            self._plans = {epoch: [plan[place % len(plan)] for place in range(rank, places, count)]}
+            self._plans = {number: plan for number, plan in self._plans.items() if number == epoch - 1}
+            self._plans[epoch] = self._new_plan(epoch)
         return self._plans[epoch]
 
-    def _moved(self, array: np.ndarray) -> Tensor:
-        return upload(array, self.processes.device)
-
-    def _load(self, scenes: list[Scene]) -> Batch:
-        ids = [utterance.id for scene in scenes for utterance in scene.utterances]
-        lengths = np.array([scene.length for scene in scenes])
-        inputs, clean = self._inputs(scenes, self._moved(lengths), np.random.default_rng(torch.initial_seed()))
-        pauses = np.zeros((*inputs[0].shape[:2], 1), bool)
-        for row, scene in zip(pauses, scenes, strict=True):
-            for pause in scene.pause_slices():
-                row[pause] = True
-        return Batch(ids, inputs, lengths, self.examples.expand(scenes, self.hmms), clean, self._moved(pauses))
-
-    @abstractmethod
-    def _inputs(self, scenes: list[Scene], lengths: Tensor, rng: np.random.Generator) -> tuple[_Inputs, Tensor | None]:
-        """A batch's `inputs` and `clean`."""
-
-
-class EncodedLoader(StoredLoader):
-    """Of the output of frozen layers, which can only be stretched, masked, and joined to other output."""
-
-    def _frames(self, scene: Scene, rng: np.random.Generator) -> np.ndarray:
-        if not any(scene.pauses):
-            return np.concatenate(scene.stretched())
-        noises = encoded_noises(self.examples.features.frontend)
-        return scene.filled(scene.stretched(), cut_from(noises, sum(scene.pauses), rng))
-
-    def _inputs(self, scenes: list[Scene], lengths: Tensor, rng: np.random.Generator) -> tuple[_Inputs, None]:
-        frames = self._moved(pad_frames([self._frames(scene, rng) for scene in scenes]))
-        if self.training:
-            mean = masked_mean(frames, frame_mask(lengths, frames.shape[1]))
-            shares = self.settings.time_mask, self.settings.bin_mask
-            frames = spec_augment(frames, mean, *shares, longest=_ENCODED_MASK / self.frame_shift)
-        return (frames, lengths), None
-
-
-class FeatureLoader(StoredLoader):
-    """Of filterbanks. For training, it has `surroundings`."""
-
-    def __init__(
-        self,
-        examples: Examples,
-        hmms: Hmms,
-        settings: TrainSettings,
-        processes: Processes,
-        surroundings: Surroundings | None,
-    ) -> None:
-        super().__init__(examples, hmms, settings, processes, surroundings is not None)
-        self.surroundings = surroundings or Surroundings(Fbank())
-
-    def _inputs(self, scenes: list[Scene], lengths: Tensor, rng: np.random.Generator) -> tuple[_Inputs, Tensor]:
-        clean = self._moved(pad_frames([self.surroundings.frames(scene, rng) for scene in scenes]))
-        inputs: tuple[Tensor, ...] = clean, lengths
-        if self.settings.normalise == "speaker":
-            offsets = np.stack([self.examples.features.speaker_offset(scene.utterances[0]) for scene in scenes])
-            inputs += (self._moved(offsets)[:, None],)
-        if self.training:
-            inputs = self._augmented(self._with_own_sounds(clean, inputs[1], rng), *inputs[1:])
-        return inputs, clean
-
-    def _with_own_sounds(self, features: Tensor, lengths: Tensor, rng: np.random.Generator) -> Tensor:
-        own, (count, frames, _) = self.surroundings, features.shape
-        if own.rooms and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
-            rooms = self._moved(pad_frames([own.rooms[k] for k in rng.integers(len(own.rooms), size=len(rows))]))
-            features = features.index_put((self._moved(rows),), reverberate(features[rows], rooms))
-        if own.noises and len(rows := np.flatnonzero(rng.random(count) < _OWN_SOUNDS)):
-            noises = self._moved(np.stack([own.background(frames, rng) for _ in rows]))
-            mixed = mix(features[rows], noises.exp(), frame_mask(lengths[rows], frames))
-            features = features.index_put((self._moved(rows),), mixed)
-        return features
-
-    def _augmented(self, features: Tensor, lengths: Tensor, offsets: Tensor | None = None) -> tuple[Tensor, ...]:
-        settings = self.settings
-        mask, warps = frame_mask(lengths, features.shape[1]), warp_matrices(features, settings.warp)
-        features = add_noise(features @ warps, mask, settings.noise)
-        features = change_gain(features, settings.gain) if settings.gain else features
-        mean = masked_mean(features, speech_weights(features, mask) if settings.pauses else mask)
-        features = spec_augment(features, mean, settings.time_mask, settings.bin_mask)
-        if offsets is None:
-            return features, lengths
-        return features, lengths, (offsets @ warps) * (torch.rand_like(offsets[:, :, :1]) > _OWN_MEAN)
+    def _new_plan(self, epoch: int) -> _Plan:
+        settings, examples, shift = self.maker.settings, self.maker.examples, self.maker.frame_shift
+        rng = np.random.default_rng([settings.seed, epoch]) if self.training else None
+        scenes = single_scenes(*examples.draw(rng, settings.stretch))
+        if rng and settings.join:
+            scenes = joined(scenes, examples.usable.rows["speaker"], settings.join, rng, shift)
+        if rng and settings.pauses:
+            scenes = with_pauses(scenes, settings.pauses, rng, shift)
+        order, spans = plan_batches(scenes.frames(), round(settings.batch_seconds / shift), rng)
+        places = len(spans) + (-len(spans) % self.processes.count if self.training else 0)
+        return _Plan(scenes, order, spans[np.arange(self.processes.rank, places, self.processes.count) % len(spans)])

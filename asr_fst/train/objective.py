@@ -16,7 +16,7 @@ from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.transitions import reestimate
 from asr_fst.loss.graph_loss import graph_loss, topology_denominator
 from asr_fst.train.anchor import Anchor
-from asr_fst.train.loader import Batch
+from asr_fst.train.batches import Batch
 from asr_fst.train.settings import TrainSettings
 
 _TRANSITIONS_FROM = 0.3  # the share of a run after which alignments are good enough to count
@@ -76,7 +76,8 @@ class GraphObjective:
             if batch.pauses is not None and share is not None:
                 # Output frames that lie wholly in a pause.
                 paused = -functional.adaptive_max_pool1d(-batch.pauses[:, :, 0].float(), len(log_probs)).T[:, :, None]
-                guide = paused * self._in_pauses.to(encoded.device)
+                self._in_pauses = self._in_pauses.to(encoded.device)
+                guide = paused * self._in_pauses
                 if self.anchor and batch.clean is not None:
                     guide = guide + self.anchor.guide(batch.clean, batch.inputs[1], batch.pauses)
             graphs = replace(batch.graphs, hmms=self.hmms)

@@ -17,9 +17,9 @@ def divide_by_priors(model: TrainedModel, examples: Examples, power: float) -> N
     emissions, alignments and the exported network all have it.
     """
     bias, usable = model.network.learned()["output.bias"], examples.usable
-    seconds = sum(len(u.frames) for u in usable) * model.info.frontend.frame_shift
+    seconds = usable.lengths.sum() * model.info.frontend.frame_shift
     stride = max(int(seconds / (_SECONDS_FOR_A_COLUMN * len(bias))), 1)
     counts = np.ones(len(bias))
-    for utterance in usable[::stride]:
+    for utterance in usable.take(slice(None, None, stride)):
         counts += np.nansum(np.exp(model.utterance_emissions(examples.features, utterance)), 0)
     bias.sub_(bias.new_tensor(power * np.log(counts / counts.mean())))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
@@ -21,6 +22,9 @@ class Processes:
     rank: int
     count: int
     device: torch.device
+
+    def step_seed(self, seed: int, epoch: int, step: int) -> int:
+        return int(np.random.SeedSequence([seed, epoch, step * self.count + self.rank]).generate_state(1)[0])
 
     def sum(self, values: Tensor) -> Tensor:
         if self.count == 1:

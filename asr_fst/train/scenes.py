@@ -6,13 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asr_fst.features.fbank import DECIBEL, FLOOR, Fbank
-from asr_fst.features.feature_dir import Utterance
 from asr_fst.features.padding import stretched
 from asr_fst.features.sounds import made_up_noises
-
-_MOST_JOINED, _LONGEST_JOINED = 5, 20.0  # utterances, and seconds
-_MEAN_PAUSE, _LONGEST_PAUSE = 0.6, 3.0  # seconds
-_WORDLESS = 0.2  # scenes of noise alone for each scene of speech, times the chance of a pause
+from asr_fst.features.utterances import Utterance
 
 
 class Scene(NamedTuple):
@@ -42,41 +38,6 @@ class Scene(NamedTuple):
             if pause:
                 yield slice(start, start + pause)
             start += pause + length
-
-
-def _joined(scenes: list[Scene], share: float, longest: int, rng: np.random.Generator) -> list[Scene]:
-    """Joins that share of the scenes: half to others of their speaker, and half to anyone's."""
-    shuffled, count = [scenes[index] for index in rng.permutation(len(scenes))], round(share * len(scenes))
-    waiting = (
-        sorted(shuffled[: count // 2], key=lambda scene: scene.utterances[0].speaker) + shuffled[count // 2 : count]
-    )
-    result, room = shuffled[count:], 0
-    for scene in waiting:
-        if room and result[-1].length + scene.length <= longest:
-            last, room = result.pop(), room - 1
-            scene = Scene([*last.utterances, *scene.utterances], [*last.lengths, *scene.lengths])
-        else:
-            room = int(rng.integers(1, _MOST_JOINED))
-        result.append(scene)
-    return result
-
-
-def plan_scenes(
-    scenes: list[Scene], join: float, pauses: float, rng: np.random.Generator, frame_shift: float = 0.01
-) -> list[Scene]:
-    """An epoch's scenes, from one for each utterance. `join` and `pauses` are those of `TrainSettings`."""
-    longest, mean, most = (round(seconds / frame_shift) for seconds in (_LONGEST_JOINED, _MEAN_PAUSE, _LONGEST_PAUSE))
-    scenes = _joined(scenes, join, longest, rng) if join else scenes
-    if not pauses:
-        return scenes
-
-    def with_pauses(scene: Scene) -> Scene:
-        count = len(scene.utterances) + 1
-        frames = rng.exponential(mean, count).clip(max=most) * (rng.random(count) < pauses)
-        return scene._replace(pauses=frames.astype(int).tolist())
-
-    like = rng.choice(len(scenes), rng.binomial(len(scenes), _WORDLESS * pauses))
-    return [*map(with_pauses, scenes), *(Scene((), (), [min(scenes[i].length, longest)]) for i in like)]
 
 
 def _loudest(frames: np.ndarray) -> float:

@@ -6,6 +6,7 @@ state, and a run that resumes from one reaches the same weights as an unbroken r
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -14,11 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from asr_fst.devices import Download
 from asr_fst.errors import InputError
 from asr_fst.hub.fast import has_bfloat16
 from asr_fst.lang.reserved import some
 from asr_fst.nn.network import Network
-from asr_fst.train.loader import Batch, Loader
+from asr_fst.train.batches import Batch
+from asr_fst.train.loader import Loader
 from asr_fst.train.objective import Objective
 from asr_fst.train.optimizer import Optimizer, learning_rate_factor
 from asr_fst.train.processes import Processes
@@ -80,6 +83,7 @@ class Trainer:
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]
         self._average = [torch.zeros_like(weight) for weight in self._weights]
         self._loss = _BatchLoss(network, objective, dtype)
+        self._pending: deque[tuple[list[str], Download]] = deque()  # a step's utterances, and its sums
 
     def run(self, train: Loader, dev: Loader | None = None) -> Iterator[float]:
         """Takes the remaining steps. After each, and after each epoch's end, it says how many epochs are done."""
@@ -89,8 +93,8 @@ class Trainer:
             batches = train.batches(epoch, progress.step)
             self.network.train()
             while progress.step < steps:
-                started, place = time.monotonic(), progress.step * processes.count + processes.rank
-                torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, epoch, place]).generate_state(1)[0]))
+                started = time.monotonic()
+                torch.manual_seed(processes.step_seed(self.settings.seed, epoch, progress.step))
                 self._step(shared, next(batches), self._share(progress.step, steps))
                 progress.step += 1
                 progress.seconds += time.monotonic() - started
@@ -113,54 +117,76 @@ class Trainer:
         return self.settings.learning_rate * learning_rate_factor(share)
 
     def _step(self, shared: nn.Module, batch: Batch, share: float) -> None:
+        """Only queues work on a GPU. So it is there that a gradient which is not finite becomes zero."""
         progress = self.progress
         loss, frames = shared(batch, share)
         self.network.zero_grad()
         (loss / frames).backward()
         norm = nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
-        sums = self.processes.sum(torch.tensor([norm.item(), loss.item(), frames], dtype=torch.float64))
-        if not sums.isfinite().all():
-            self._skip(batch)
-            return
+        sums = self.processes.sum(torch.stack([norm, loss.detach().float(), norm.new_full((), frames)]))
+        self._pending.append((batch.ids, Download(sums)))
+        failed = ~sums.isfinite().all()
+        for weight in self._weights:
+            if weight.grad is not None:
+                weight.grad.masked_fill_(failed, 0)
         self._optimizer.step(self._rate(share))
-        statistics = self.objective.statistics(1 / frames)
-        self.objective.learn({name: self.processes.sum(values) for name, values in statistics.items()})
-        progress.loss, progress.frames = progress.loss + float(sums[1]), progress.frames + float(sums[2])
-        progress.bad_in_a_row = 0
+        statistics = self.objective.statistics(1 / frames).items()
+        self.objective.learn(
+            {name: self.processes.sum(x).masked_fill(failed.to(x.device), 0) for name, x in statistics}
+        )
         # A run that is given more epochs may leave its last share again.
         progress.averaged = progress.averaged + 1 if share > 1 - self.settings.average else 0
         for mean, weight in zip(self._average, self._weights, strict=True) if progress.averaged else ():
             mean.lerp_(weight.detach(), 1 / progress.averaged)
+        self._record(wait=False)
 
-    def _skip(self, batch: Batch) -> None:
+    def _record(self, wait: bool) -> None:
+        """Adds the losses that have arrived, or all, to the progress."""
+        progress = self.progress
+        while self._pending and (wait or self._pending[0][1].is_ready()):
+            ids, download = self._pending.popleft()
+            _, loss, frames = sums = download.wait()
+            if np.isfinite(sums).all():
+                progress.loss, progress.frames, progress.bad_in_a_row = (
+                    progress.loss + loss,
+                    progress.frames + frames,
+                    0,
+                )
+            else:
+                self._skip(ids)
+
+    def _skip(self, ids: list[str]) -> None:
         self.progress.skipped += 1
         self.progress.bad_in_a_row += 1
         if self.progress.bad_in_a_row >= _MAX_BAD_STEPS:
             raise InputError(f"{_MAX_BAD_STEPS} steps in a row had no finite gradient; lower --learning-rate")
-        logger.warning("a step was skipped, since its gradient is not finite; its batch has %s", some(batch.ids))
+        logger.warning("a step was skipped, since its gradient is not finite; its batch has %s", some(ids))
 
     @torch.no_grad()
-    def _dev_loss(self, dev: Loader) -> float:
+    def _dev_loss(self, dev: Loader, epoch: int) -> float:
         self.network.eval()
-        sums = np.zeros(2)
-        for batch in dev.batches(0, 0):
-            sums += [float(value) for value in self._loss(batch, None)]
-        loss, frames = self.processes.sum(torch.from_numpy(sums))
+        sums = torch.zeros(2, dtype=torch.float64, device=self.processes.device)
+        for batch in dev.batches(epoch, 0):
+            for total, value in zip(sums, self._loss(batch, None), strict=True):
+                total += value
+        loss, frames = self.processes.sum(sums)
         return float(loss / frames)
 
     def _end_epoch(self, dev: Loader | None, rate: float) -> None:
+        self._record(wait=True)
         old = self.progress
         if not old.frames:
             raise InputError("no step of this epoch had a finite gradient; check the features and --learning-rate")
         row = {"epoch": old.epoch + 1, "train_loss": old.loss / old.frames}
         if dev:
-            row["dev_loss"] = self._dev_loss(dev)
+            row["dev_loss"] = self._dev_loss(dev, old.epoch)
         row |= {"learning_rate": rate, "seconds": round(old.seconds, 3), "skipped_steps": old.skipped}
         self.objective.end_epoch()
         self.progress = Progress(old.epoch + 1, [*old.rows, row], old.averaged, old.bad_in_a_row)
 
     def state(self) -> dict[str, Any]:
         """All that `load` needs to go on from here."""
+        self._record(wait=True)
         own = {"progress": asdict(self.progress), "optimizers": self._optimizer.state(), "average": self._average}
         return own | {"network": self.network.learned()} | self.objective.state()
 

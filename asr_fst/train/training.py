@@ -2,8 +2,7 @@
 
 import logging
 import math
-import time
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,20 +23,21 @@ from asr_fst.nn.model_dir import ModelInfo
 from asr_fst.nn.settings import NetworkSettings
 from asr_fst.nn.trained import TrainedModel
 from asr_fst.train.anchor import Anchor, default_weight
+from asr_fst.train.batches import EncodedBatches, FbankBatches
 from asr_fst.train.checkpoints import (
     CHECKPOINT,
     TIED_CHECKPOINT,
+    CheckpointWriter,
     Description,
     describe_run,
     load_checkpoint,
-    save_checkpoint,
 )
 from asr_fst.train.checkpoints_v1 import describe_version_1
 from asr_fst.train.earlier_run import BEFORE_IT_EXISTED, check_model_dir, make_way
 from asr_fst.train.examples import Examples
 from asr_fst.train.history import History
 from asr_fst.train.inputs import Inputs
-from asr_fst.train.loader import EncodedLoader, FeatureLoader, Loader
+from asr_fst.train.loader import Loader, StoredLoader, usual_workers
 from asr_fst.train.objective import GraphObjective
 from asr_fst.train.priors import divide_by_priors
 from asr_fst.train.processes import Processes, join_processes
@@ -49,8 +49,7 @@ from asr_fst.train.tying import learn_tree, tie_units
 logger = logging.getLogger(__name__)
 
 _UNTIED_SHARE = 0.3  # of the epochs, before a context tree is grown
-_NGRAM_UTTERANCES = 20_000
-_SAVING_SHARE = 0.02  # of the time, at most, goes into checkpoints
+_NGRAM_UTTERANCES, _NGRAM_WORDS = 20_000, 150_000  # the most that the n-gram of MMI learns from
 
 Rows = list[dict[str, Any]]
 Settings = TypeVar("Settings", NetworkSettings, TrainSettings)
@@ -65,6 +64,7 @@ class _Run:
     settings: TrainSettings
     processes: Processes
     checkpoint_seconds: float
+    workers: int
     surroundings: Surroundings
 
     def phase(
@@ -87,35 +87,34 @@ class _Run:
             trainer.load(load_checkpoint(path))
             logger.info("resuming after %d epochs and %d steps", trainer.progress.epoch, trainer.progress.step)
         processes.gather(None)  # All have read the checkpoint before it is written again.
-        loaders = [self._loader(part, info, part is train) for part in (train, dev) if part]
-        if processes.rank:
-            list(trainer.run(*loaders))
-        else:
-            self._train_and_write(trainer, loaders, path, {"tree": info.tree and torch.tensor(info.tree.units)})
+        with ExitStack() as stack:
+            parts = (part for part in (train, dev) if part)
+            loaders = [stack.enter_context(closing(self._loader(part, info, part is train))) for part in parts]
+            if processes.rank:
+                list(trainer.run(*loaders))
+            else:
+                writer = stack.enter_context(closing(CheckpointWriter(path, self.description, self.checkpoint_seconds)))
+                self._train_and_write(trainer, loaders, writer, {"tree": info.tree and torch.tensor(info.tree.units)})
         trainer.finish()
         return TrainedModel(replace(info, hmms=objective.hmms), model.network), trainer.progress.rows
 
-    def _loader(self, examples: Examples, info: ModelInfo, training: bool) -> Loader:
-        shared = examples, info.hmms, self.settings, self.processes
-        if isinstance(info.frontend, Fbank):
-            return FeatureLoader(*shared, self.surroundings if training else None)
-        return EncodedLoader(*shared, training)
+    def _loader(self, examples: Examples, info: ModelInfo, training: bool) -> StoredLoader:
+        shared, surroundings = (examples, info.hmms, self.settings), self.surroundings if training else None
+        maker = FbankBatches(*shared, surroundings) if isinstance(info.frontend, Fbank) else EncodedBatches(*shared)
+        return StoredLoader(maker, self.processes, training, self.workers)
 
-    def _train_and_write(self, trainer: Trainer, loaders: list[Loader], path: Path, more: dict[str, Any]) -> None:
-        def save() -> float:
-            """Returns when the next is due."""
-            started = time.monotonic()
-            save_checkpoint(path, self.description, trainer.state() | more)
-            spent = time.monotonic() - started
-            return started + spent + (self.checkpoint_seconds and max(self.checkpoint_seconds, spent / _SAVING_SHARE))
-
-        due = save()  # From here on the folder is known to be this run's.
+    def _train_and_write(
+        self, trainer: Trainer, loaders: Sequence[Loader], writer: CheckpointWriter, more: dict[str, Any]
+    ) -> None:
+        writer.save(trainer.state() | more)
+        writer.wait()  # From here on the folder is known to be this run's.
         with closing(History(self.folder, self.settings.epochs, trainer.progress.rows)) as history:
             for done in trainer.run(*loaders):
                 history.show(done, trainer.progress.rows)
-                if time.monotonic() >= due:
-                    due = save()
-        save()
+                if writer.is_due():
+                    writer.save(trainer.state() | more)
+        writer.save(trainer.state() | more)
+        writer.wait()
 
     def tree(self, model: TrainedModel, train: Examples) -> ContextTree:
         """That of the tied checkpoint, since other hardware might grow another."""
@@ -125,8 +124,9 @@ class _Run:
 
     def _unit_ngram(self, train: Examples, num_units: int) -> Fst:
         rng = np.random.default_rng(self.settings.seed)
-        chosen = train.usable[:: math.ceil(len(train.usable) / _NGRAM_UTTERANCES)]
-        sequences = (sample_units(train.graphs.graph(utterance.words), rng) for utterance in chosen)
+        words = train.usable.words
+        stride = math.ceil(max(np.diff(words.spans).sum() / _NGRAM_WORDS, len(words) / _NGRAM_UTTERANCES))
+        sequences = (sample_units(train.graphs.graph(words[line]), rng) for line in range(0, len(words), stride))
         return unit_ngram(sequences, num_units, self.settings.mmi_order, self.settings.mmi_histories)
 
     def untied_epochs(self) -> int:
@@ -151,6 +151,7 @@ def train_model(
     settings: TrainSettings,
     checkpoint_seconds: float = 30.0,
     given: Container[str] = (),
+    workers: int | None = None,
 ) -> None:
     """Trains into `folder`, going on from its checkpoint where it can. `given` are the settings that the user named."""
     if settings.engine == "k2":
@@ -176,7 +177,8 @@ def train_model(
             return
         info = replace(info, network=_as_described(info.network, description))
         settings = _as_described(settings, description)
-        run = _Run(folder, description, settings, processes, checkpoint_seconds, inputs.surroundings)
+        workers = usual_workers(processes.device) if workers is None else workers
+        run = _Run(folder, description, settings, processes, checkpoint_seconds, workers, inputs.surroundings)
         torch.manual_seed(settings.seed)
         model = TrainedModel.untrained(info, processes.device)
         inputs.start.copy_weights(model)

@@ -1,8 +1,6 @@
 """From a model of single tokens to one of units tied by context: align, grow the tree, widen the output."""
 
 import logging
-import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from asr_fst.align.paths import UnitPath, best_units, units_of
 from asr_fst.errors import InputError
 from asr_fst.features.fbank import cepstral_basis
-from asr_fst.features.feature_dir import Utterance
+from asr_fst.features.utterances import Utterance, Utterances
 from asr_fst.hmm.context_tree import ContextTree, Statistics, grow_tree
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.nn.trained import TrainedModel
@@ -30,7 +28,7 @@ def _describe(utterance: Utterance, path: UnitPath, step: float) -> np.ndarray:
     return cepstra[np.minimum(places.astype(int), frames - 1)].reshape(len(places), -1)
 
 
-def _statistics(model: TrainedModel, examples: Examples, utterances: Sequence[Utterance]) -> Statistics:
+def _statistics(model: TrainedModel, examples: Examples, utterances: Utterances) -> Statistics:
     statistics: Statistics = {}
     for utterance in utterances:
         emissions = model.utterance_emissions(examples.features, utterance)
@@ -63,9 +61,9 @@ def tie_units(model: TrainedModel, tree: ContextTree) -> TrainedModel:
 
 def learn_tree(model: TrainedModel, examples: Examples, settings: TrainSettings, processes: Processes) -> ContextTree:
     """The tree that suits the model's alignments."""
-    chosen = examples.usable[:: math.ceil(len(examples.usable) / _MAX_UTTERANCES)]
+    chosen = examples.usable.spread(_MAX_UTTERANCES).take(slice(processes.rank, None, processes.count))
     statistics: Statistics = {}
-    for part in processes.gather(_statistics(model, examples, chosen[processes.rank :: processes.count])):
+    for part in processes.gather(_statistics(model, examples, chosen)):
         statistics |= {context: statistics.get(context, 0) + sums for context, sums in part.items()}
     if not statistics:
         raise InputError("no token was aligned, so no context tree can be grown", examples.name)

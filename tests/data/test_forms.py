@@ -16,7 +16,7 @@ from asr_fst.data.sources import read_source
 from asr_fst.errors import InputError
 from asr_fst.features.extraction import read_utterances
 from asr_fst.io.ark_audio import ArkEntry
-from asr_fst.io.fingerprints import audio_fingerprint
+from asr_fst.io.fingerprints import Fingerprints
 
 RATE = 8000
 SOUND = np.random.default_rng(0).integers(-9000, 9000, (4 * RATE, 2)).astype(np.float32) / 32768
@@ -372,6 +372,6 @@ def test_a_changed_archive_changes_the_fingerprint(cli):
     write("k/wav.scp", "u a.ark:2\n")
     write("k/text", "u x\n")
     cli("prepare-data", "k", "out")
-    before = audio_fingerprint(Path("out"))
+    before = Fingerprints(Path("cache.json")).of_audio(Path("out"))
     write("k/a.ark", b"u " + encoded(SOUND[:RATE]))
-    assert audio_fingerprint(Path("out")) != before
+    assert Fingerprints(Path("cache.json")).of_audio(Path("out")) != before

@@ -11,7 +11,7 @@ from asr_fst.features.augment import add_noise, spec_augment, warp_matrices
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features
 from asr_fst.features.padding import pad_frames, padded_length, stretched
-from asr_fst.train.batches import plan_batches
+from asr_fst.train.plan import plan_batches
 
 
 def tone(hertz, rate):
@@ -75,7 +75,8 @@ def test_unreadable_audio_is_named_and_nothing_is_written(data, cli, tmp_path):
 def test_batches_hold_each_utterance_once_with_little_padding():
     rng = np.random.default_rng(0)
     lengths = np.append(rng.integers(50, 1500, 2000), 9000)
-    batches = plan_batches(lengths, 6000, rng)
+    order, spans = plan_batches(lengths, 6000, rng)
+    batches = [order[start:end] for start, end in spans]
     assert sorted(np.concatenate(batches)) == list(range(2001))
     sizes = [len(batch) * padded_length(lengths[batch].max()) for batch in batches]
     assert sorted(sizes)[-2] <= 6000 and sum(sizes) < 1.1 * lengths.sum()

@@ -11,8 +11,7 @@ from asr_fst.g2p import search
 from asr_fst.g2p.align import Sequences, align
 from asr_fst.g2p.learn import as_model, find_vowels, learn
 from asr_fst.g2p.ngram import FIRST_LABEL, acceptor, graphone_ngram
-from asr_fst.lm.ngrams import score
-from asr_fst.lm.scan import BOS_ID, EOS_ID
+from asr_fst.lm.ngrams import BOS_ID, EOS_ID, score
 from asr_fst.lm.scorer import score_word
 
 

@@ -47,8 +47,10 @@ def values(model):
     return found
 
 
-@pytest.fixture
-def saved(tmp_path):
+@pytest.fixture(params=[7, 1 << 20], ids=["small blocks", "one block"])
+def saved(tmp_path, request, monkeypatch):
+    monkeypatch.setattr("asr_fst.textio.BLOCK", request.param)
+
     def save(text):
         (tmp_path / "lm.arpa").write_bytes(text if isinstance(text, bytes) else text.encode())
         return tmp_path / "lm.arpa"

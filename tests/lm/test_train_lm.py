@@ -9,7 +9,7 @@ from lm.lm_oracle import kneser_ney, log10_word, parse_arpa, sentence_cost
 from asr_fst.lm.arpa import read_arpa
 from asr_fst.lm.kneser_ney import train_lm
 from asr_fst.lm.perplexity import perplexity
-from asr_fst.lm.scan import Scanner
+from asr_fst.lm.text import Sentences
 
 
 def discounts(counts):
@@ -30,7 +30,10 @@ def random_text(path, size, seed=0):
 
 @pytest.mark.parametrize("size", [1, 5, 400])
 @pytest.mark.parametrize("prune", [(0,), (0, 0), (0, 0, 0), (0, 1, 1), (1, 1, 2), (0, 0, 1, 1, 3)])
-def test_agrees_with_the_textbook_and_sums_to_one(cli, tmp_path, size, prune):
+@pytest.mark.parametrize("part", [50, 1 << 20])
+def test_agrees_with_the_textbook_and_sums_to_one(cli, tmp_path, monkeypatch, size, prune, part):
+    monkeypatch.setattr("asr_fst.lm.kneser_ney._PART", part)
+    monkeypatch.setattr("asr_fst.textio.BLOCK", 40 * part)
     sentences, order = random_text(tmp_path / "text", size), len(prune)
     cli("train-lm", tmp_path / "text", tmp_path / "lm.arpa", "--order", order, "--prune", ",".join(map(str, prune)))
     ngrams, found_order = parse_arpa(tmp_path / "lm.arpa")
@@ -67,9 +70,9 @@ def test_any_text_is_split_as_python_splits_it(tmp_path):
     for skip in (0, 1) * 100:
         text = "".join(rng.choice(pieces, 40)) + "\nid word"
         (tmp_path / "text").write_bytes(text.encode())
-        scanner = Scanner(tmp_path / "text")
-        ids, lines = scanner.sentences(bool(skip)), [line.split()[skip:] for line in text.splitlines()]
-        assert np.array(scanner.words())[ids].tolist() == [w for line in lines if line for w in ("<s>", *line, "</s>")]
+        reader = Sentences(tmp_path / "text", bool(skip))
+        ids, lines = np.concatenate(list(reader)), [line.split()[skip:] for line in text.splitlines()]
+        assert np.array(reader.words)[ids].tolist() == [w for line in lines if line for w in ("<s>", *line, "</s>")]
 
 
 def test_many_short_and_many_different_words(tmp_path):
@@ -94,6 +97,8 @@ def test_words_of_the_lang_dir_get_a_probability(cli, tmp_path):
         ("A\n", ("--prune", "0,2,1"), "none below the one before"),
         ("A\n", ("--prune", "0,0,0,1"), "at most 3 counts"),
         ("A\n", ("--prune", "some"), "whole numbers"),
+        ("A A A\n", ("--memory", "100M"), "needs --memory 201M at least"),
+        ("A\n", ("--memory", "1000"), "such as 500M"),
         ("A\n", ("--order", "33"), "from 1 to 32"),
         ("A\n" + "x" * 1001, (), "line 2: a word is longer"),
     ],

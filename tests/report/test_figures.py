@@ -13,7 +13,7 @@ from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
 from asr_fst.lattice.oracle import oracle_errors, unit_graph
 from asr_fst.lm.arpa import read_arpa
-from asr_fst.lm.model import load_lm
+from asr_fst.lm.model import map_ngrams
 from asr_fst.lm.perplexity import perplexity
 from asr_fst.lm.sentence_costs import sentences_perplexity
 from asr_fst.train.fit import find_suspects, misfit
@@ -50,8 +50,8 @@ def test_perplexity_is_that_of_the_command(tmp_path, cli):
         (tmp_path / name).write_text("".join(" ".join(words) + "\n" for words in sentences))
     cli("train-lm", tmp_path / "train", arpa := tmp_path / "lm.arpa")
     expected = perplexity(read_arpa(arpa), tmp_path / "dev").value
-    assert sentences_perplexity(load_lm(arpa), dev) == pytest.approx(expected, rel=1e-4)
-    assert sentences_perplexity(load_lm(arpa), [["x"]]) is None
+    assert sentences_perplexity(map_ngrams(arpa), dev) == pytest.approx(expected, rel=1e-4)
+    assert sentences_perplexity(map_ngrams(arpa), [["x"]]) is None
 
 
 def test_with_ctc_the_misfit_is_its_loss_a_second():

@@ -10,7 +10,8 @@ import pytest
 import soundfile
 
 from asr_fst.features.fbank import Fbank
-from asr_fst.features.feature_dir import Features, Utterance, write_features
+from asr_fst.features.feature_dir import Features, write_features
+from asr_fst.features.utterances import Utterance
 from asr_fst.nn.trained import load_tensors, save_tensors
 from asr_fst.textio import read_transcripts
 

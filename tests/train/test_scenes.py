@@ -8,11 +8,13 @@ import torch
 from asr_fst.errors import InputError
 from asr_fst.features.augment import mix, reverberate
 from asr_fst.features.fbank import FLOOR, Fbank
-from asr_fst.features.feature_dir import Utterance
+from asr_fst.features.feature_dir import Features
 from asr_fst.features.sounds import made_up_noises, read_noises, read_rooms
+from asr_fst.features.utterances import Utterance
 from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.spans import Spans, speech_weights
-from asr_fst.train.scenes import Scene, Surroundings, plan_scenes
+from asr_fst.train.plan import joined, single_scenes, with_pauses
+from asr_fst.train.scenes import Surroundings
 from asr_fst.train.settings import make_settings
 
 RATE = 16000
@@ -69,7 +71,11 @@ def test_an_epoch_has_each_utterance_once_and_in_its_place(seed):
         Utterance(f"u{k}", f"s{k % 7}", (f"w{k}",), 1.0, np.tile(ramp * (k % 16 + 1), (rng.integers(20, 700), 1)))
         for k in range(300)
     ]
-    scenes = plan_scenes([Scene([u], [len(u.frames)]) for u in utterances], 0.5, 0.3, rng)
+    table = Features.of(Fbank(), utterances).utterances
+    planned = joined(single_scenes(np.arange(300), table.lengths), table.rows["speaker"], 0.5, rng, 0.01)
+    planned = with_pauses(planned, 0.3, rng, 0.01)
+    scenes = [planned.sketch(number).scene(table) for number in range(len(planned.bounds) - 1)]
+    assert planned.frames().tolist() == [scene.length for scene in scenes]
     assert sorted(word for scene in scenes for word in scene.words) == sorted(u.words[0] for u in utterances)
     assert 0.35 < sum(len(s.utterances) for s in scenes if len(s.utterances) > 1) / 300 <= 0.5
     assert 0 < sum(not scene.utterances for scene in scenes) < 30

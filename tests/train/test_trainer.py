@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from asr_fst.nn.network import ColumnHead, Encoder, Network, ParameterGroup
-from asr_fst.train.loader import Batch
+from asr_fst.train.batches import Batch
 from asr_fst.train.optimizer import learning_rate_factor
 from asr_fst.train.processes import Processes
 from asr_fst.train.settings import TrainSettings

@@ -20,8 +20,9 @@ from asr_fst.align.aligner import Aligner
 from asr_fst.align.textgrid import file_stem, textgrid
 from asr_fst.cli import main
 from asr_fst.features.fbank import Fbank
-from asr_fst.features.feature_dir import Features, Utterance, write_features
+from asr_fst.features.feature_dir import Features, write_features
 from asr_fst.features.padding import pad_frames
+from asr_fst.features.utterances import Utterance
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
@@ -323,7 +324,7 @@ def test_adaptation_is_instance_normalisation_of_each_span(training):
 
 
 def test_posteriors_are_divided_by_their_priors_without_training_again(corpus, cli, tmp_path):
-    features, emissions = Features(Fbank(), corpus.train), {}
+    features, emissions = Features.of(Fbank(), corpus.train), {}
     for power in (0, 0.5):
         output = cli(*corpus.arguments(tmp_path, f"--epochs 3 --column-prior {power}"))
         model = TrainedModel.load(tmp_path)
@@ -334,7 +335,7 @@ def test_posteriors_are_divided_by_their_priors_without_training_again(corpus, c
 
 
 def test_speaker_normalisation_takes_off_the_speakers_mean(corpus):
-    features = Features(Fbank(), corpus.train)
+    features = Features.of(Fbank(), corpus.train)
     own = corpus.train[3]
     everything = np.concatenate([u.frames for u in corpus.train if u.speaker == own.speaker], dtype=float)
     np.testing.assert_allclose(own.frames.mean(0, float) + features.speaker_offset(own), everything.mean(0), atol=1e-4)
