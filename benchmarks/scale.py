@@ -11,6 +11,7 @@ import resource
 import shutil
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
@@ -98,7 +99,8 @@ def main() -> None:
     for hours in args.hours:
         work, count = args.work.resolve() / str(hours), hours * 360_000 // FRAMES
         if not work.exists():
-            make_corpus(work, args.data / "lm_text.txt", count)
+            with ProcessPoolExecutor(1) as pool:  # A program's peak memory starts at its parent's.
+                pool.submit(make_corpus, work, args.data / "lm_text.txt", count).result()
         shutil.rmtree(work / "model", ignore_errors=True)
         options = ["--workers", "1", "--checkpoint-seconds", "2", "--mmi-order", "2", "--batch-seconds", "200"]
         train = lang, work / "data/fbank/train", work / "model", *options

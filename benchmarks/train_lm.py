@@ -9,6 +9,7 @@ from harness import ASR_FST, options, run, table
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--lmplz", default=shutil.which("lmplz"), help="KenLM's program; by default from PATH")
+    parser.add_argument("--memory", default="400M", help="the limit of both")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     text, tenth, out = args.data / "lm_text.txt", args.work / "lm_text_tenth.txt", args.work / "trained.arpa"
@@ -22,14 +23,16 @@ def main() -> None:
     for name, source, order, prune in (
         ("3-gram, a tenth of the text", tenth, 3, "0 1 1"),
         ("3-gram", text, 3, "0 1 1"),
-        ("3-gram, not pruned", text, 3, "0"),
         ("4-gram", text, 4, "0 0 1 1"),
+        ("4-gram, not pruned", text, 4, "0"),
     ):
-        ours = run(*ASR_FST, "train-lm", source, out, "--order", order, "--prune", prune, repeats=2)
+        ours = run(
+            *ASR_FST, "train-lm", source, out, "--order", order, "--prune", prune, "--memory", args.memory, repeats=2
+        )
         rows.append((name, "train-lm", ours.seconds, round(ours.megabytes), perplexity(out), ""))
         if args.lmplz:
             files = ("--text", source, "--arpa", out, "--temp_prefix", args.work)
-            peer = run(args.lmplz, "-o", order, "-S", "1G", *files, "--prune", *prune.split(), repeats=2)
+            peer = run(args.lmplz, "-o", order, "-S", args.memory, *files, "--prune", *prune.split(), repeats=2)
             rows.append(
                 (name, "lmplz", peer.seconds, round(peer.megabytes), perplexity(out), ours.seconds / peer.seconds)
             )

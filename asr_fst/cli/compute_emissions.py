@@ -11,9 +11,14 @@ from asr_fst.cli._options import OUTPUT, precision_option, shard_option
 @click.argument("model")
 @click.argument("feats", type=OUTPUT)
 @click.argument("out", metavar="OUT.npz", type=OUTPUT)
+@click.option(
+    "--batch-seconds",
+    type=click.FloatRange(0, 100_000),
+    help="Features that run at once.  [default: 600 on a GPU; else 0]",
+)
 @precision_option
 @shard_option
-def command(model: str, feats: Path, out: Path, precision: str, shard: str | None) -> None:
+def command(model: str, feats: Path, out: Path, batch_seconds: float | None, precision: str, shard: str | None) -> None:
     """Write the log-probabilities of MODEL for each utterance of FEATS, as `decode` reads them.
 
     FEATS is an output of compute-fbank, or a data dir. With a data dir, MODEL may also be an export folder, or a
@@ -21,4 +26,4 @@ def command(model: str, feats: Path, out: Path, precision: str, shard: str | Non
     """
     from asr_fst.recognize.emissions import compute_emissions
 
-    compute_emissions(model, feats, out, shard, precision)
+    compute_emissions(model, feats, out, shard, precision, batch_seconds)

@@ -26,3 +26,18 @@ def pad_frames(utterances: Sequence[np.ndarray]) -> np.ndarray:
     for row, frames in zip(batch, utterances, strict=True):
         row[: len(frames)] = frames
     return batch
+
+
+def plan_batches(lengths: np.ndarray, budget: int, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+    """Groups inputs of about one length into batches of at most `budget` padded frames, shuffled if `rng` is given.
+
+    Returns an order of them, and each batch's start and end in it. One over the budget is a batch by itself.
+    """
+    padded = padded_length(lengths)
+    order = rng.permutation(len(lengths)) if rng else np.arange(len(lengths))
+    order = order[np.argsort(-padded[order], kind="stable")]
+    edges = [0]
+    while edges[-1] < len(order):
+        edges.append(edges[-1] + max(budget // int(padded[order[edges[-1]]]), 1))
+    spans = np.column_stack([edges[:-1], edges[1:]]).astype(np.int64)
+    return order, rng.permutation(spans) if rng else spans

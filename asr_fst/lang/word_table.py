@@ -7,13 +7,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from asr_fst.errors import InputError
-from asr_fst.fst.buffers import mix
+from asr_fst.fst.buffers import GOLDEN, mix
 from asr_fst.fst.symbols import MAX_SYMBOLS
 from asr_fst.jit import hot_kernel, i64, inline, load_eight, u64
 
 LINE_END = -1
 NEWLINE, _SPACE, _TAB = 10, 32, 9
-_EACH_BYTE = 0x0101010101010101
+EACH_BYTE = 0x0101010101010101
 _PADDING = b"\n" * 9  # Kernels read eight bytes at a time.
 
 # A word's first 8 bytes settle most look-ups without a visit to the pool. An empty slot has length 0.
@@ -37,7 +37,7 @@ def next_field(text: np.ndarray, position: int) -> tuple[int, int]:
     end = position
     while True:
         eight = load_eight(text, end)
-        low = (eight - (_SPACE + 1) * _EACH_BYTE) & ~eight & (_EACH_BYTE << 7)  # marks the first byte up to a space
+        low = (eight - (_SPACE + 1) * EACH_BYTE) & ~eight & (EACH_BYTE << 7)  # marks the first byte up to a space
         end += trailing_zeros(low) >> 3
         if low:
             if text[u64(end)] == _SPACE or text[u64(end)] == _TAB or text[u64(end)] == NEWLINE:
@@ -48,18 +48,17 @@ def next_field(text: np.ndarray, position: int) -> tuple[int, int]:
 @inline
 def _piece(text: np.ndarray, start: int, end: int) -> int:
     """The first bytes of a field, up to eight."""
-    return i64(u64(load_eight(text, start)) << u64(64 - 8 * min(end - start, 8)))
+    return load_eight(text, start) & i64(~u64(0) >> u64(64 - 8 * min(end - start, 8)))
 
 
 @inline
 def intern(table: Table, text: np.ndarray, start: int, end: int) -> int:
     """The id of a field, which is added if it is new."""
     head, length = _piece(text, start, end), end - start
-    code = mix(u64(0), head ^ head >> 32)
+    code = u64(head)
     for at in range(start + 8, end, 8):
-        code = mix(code, _piece(text, at, end))
-    mask = len(table.slots) - 1
-    index = i64(mix(code, length) >> u64(32)) & mask
+        code = mix(code * GOLDEN, _piece(text, at, end))
+    index, mask = i64((code * GOLDEN >> u64(32)) * u64(len(table.slots)) >> u64(32)), len(table.slots) - 1
     while table.slots[u64(index)].length:
         slot = table.slots[u64(index)]
         if slot.head == head and slot.length == length:

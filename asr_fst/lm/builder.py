@@ -6,11 +6,11 @@ import numpy as np
 
 from asr_fst.errors import InputError
 from asr_fst.fst.buffers import find_slot, pair, slot_of, sort_by_key
-from asr_fst.jit import hot_kernel, prefetch
+from asr_fst.jit import hot_kernel, prefetch, u64
 from asr_fst.lm.ngrams import BOS_ID, EOS_ID, ZERO, Level, Listing, NgramModel, find, make_keys, score
 from asr_fst.lm.scan import Lines
 
-_AHEAD = 12  # rows, whose memory is fetched before it is needed
+_AHEAD = 16  # rows, whose memory is fetched before it is needed
 _NO_HISTORY, _IMPOSSIBLE = -1, -2
 
 # While a level is sorted, a key is a word and a line; the place in the array tells the history.
@@ -20,7 +20,7 @@ _ENTRY = np.dtype([("key", np.int64), ("prob", np.float32), ("backoff", np.float
 @hot_kernel
 def _fill_table(keys: np.ndarray, table: np.ndarray) -> None:
     for index in range(len(keys)):
-        prefetch(table, slot_of(keys[min(index + _AHEAD, len(keys) - 1)], table))
+        prefetch(table, slot_of(keys[min(index + 2 * _AHEAD, len(keys) - 1)], table))
         slot = slot_of(keys[index], table)
         while table[slot] >= 0:
             slot = (slot + 1) & (len(table) - 1)
@@ -38,12 +38,15 @@ def _begin(words: np.ndarray, found: np.ndarray) -> None:
 
 
 @hot_kernel
-def _follow(words: np.ndarray, column: int, keys: np.ndarray, table: np.ndarray, found: np.ndarray) -> None:
+def _follow(
+    words: np.ndarray, column: int, keys: np.ndarray, table: np.ndarray, found: np.ndarray, slots: np.ndarray
+) -> None:
     """Lengthens each row's history by its word in this column."""
     for row in range(len(words)):
-        far, near = min(row + 2 * _AHEAD, len(words) - 1), min(row + _AHEAD, len(words) - 1)
-        prefetch(table, slot_of(pair(found[far], words[far, column]), table))
-        prefetch(keys, table[slot_of(pair(found[near], words[near, column]), table)])
+        slots[row] = slot_of(pair(found[row], words[row, column]), table)
+    for row in range(len(words)):
+        prefetch(table, slots[u64(min(row + 4 * _AHEAD, len(words) - 1))])
+        prefetch(keys, table[slots[u64(min(row + 2 * _AHEAD, len(words) - 1))]])
         if found[row] >= 0:
             found[row] = table[find_slot(pair(found[row], words[row, column]), table, keys)]
 
@@ -118,7 +121,7 @@ class Builder:
             if order not in self._tables:
                 self._tables[order] = np.full(1 << (3 * len(keys) // 2 + 1).bit_length(), -1, np.int32)
                 _fill_table(keys, self._tables[order])
-            _follow(block.words, order - 1, keys, self._tables[order], found)
+            _follow(block.words, order - 1, keys, self._tables[order], found, np.empty(len(found), np.uint32))
         if (found == _NO_HISTORY).any():
             self._orphans.append(block.take(found == _NO_HISTORY))
         keyed = Lines(make_keys(found, block.words[:, -1]), *map(np.copy, block[1:]))

@@ -1,5 +1,8 @@
 """ARPA to G, through kaldilm."""
 
+import os
+import select
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,11 +20,13 @@ from asr_fst.lang.reserved import BACKOFF, BOS, EOS, EPS, NOT_WORDS, UNKNOWN_SPE
 from asr_fst.lm.arpa_writer import write_arpa
 from asr_fst.lm.ngrams import NgramModel
 
-# kaldilm ends its whole process on a fault, so it gets one of its own.
-_CHILD = (
-    "import os, sys, kaldilm; os.chdir(sys.argv[1]);"
-    "kaldilm.arpa2fst('lm.arpa', 'G.fst', disambig_symbol='#0', read_symbol_table='words.txt'); os._exit(0)"
-)
+# kaldilm ends its whole process on a fault, so it gets one of its own. After it has written G it would print it too,
+# which takes longer than all else; so G goes through a pipe, and the process ends when that is closed.
+_CHILD = """
+import os, sys, kaldilm
+os.chdir(sys.argv[1])
+kaldilm.arpa2fst("lm.arpa", "G.pipe", disambig_symbol="#0", read_symbol_table="words.txt")
+"""
 
 
 def own_words(model: NgramModel) -> SymbolTable:
@@ -87,8 +92,25 @@ def ngram_fst(model: NgramModel, words: SymbolTable, path: str | Path) -> tuple[
         folder = Path(name)
         write_arpa(replace(model, words=names), folder / "lm.arpa")
         (folder / "words.txt").write_text("".join(f"{symbol} {label}\n" for symbol, label in symbols.items()))
-        child = subprocess.run([sys.executable, "-c", _CHILD, name], capture_output=True, text=True, errors="replace")
-        if child.returncode:
-            cause = child.stderr.strip()[-300:] or "it was killed, perhaps for lack of memory"
-            raise InputError(f"kaldilm could not convert the model (status {child.returncode}): {cause}", path)
+        _run_kaldilm(folder, path)
         return read_openfst(folder / "G.fst"), [*model.notes, *notes]
+
+
+def _run_kaldilm(folder: Path, path: str | Path) -> None:
+    os.mkfifo(folder / "G.pipe")
+    with (
+        open(os.open(folder / "G.pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe,
+        (folder / "log").open("w+", errors="replace") as log,
+        subprocess.Popen([sys.executable, "-c", _CHILD, folder], stdout=subprocess.PIPE, stderr=log) as child,
+    ):
+        try:
+            if pipe in select.select([pipe, child.stdout], [], [])[0]:  # Its output is ready only when it has died.
+                os.set_blocking(pipe.fileno(), True)
+                with (folder / "G.fst").open("wb") as file:
+                    shutil.copyfileobj(pipe, file)
+                return
+        finally:
+            child.kill()
+        log.seek(0)
+        cause = log.read().strip()[-300:] or "it was killed, perhaps for lack of memory"
+        raise InputError(f"kaldilm could not convert the model (status {child.wait()}): {cause}", path)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asr_fst.jit import hot_kernel, inline, u64
+from asr_fst.jit import hot_kernel, inline, load_eight, u64
 from asr_fst.lang.reserved import MAX_WORD
-from asr_fst.lang.word_table import Table, has_room, intern, next_field
+from asr_fst.lang.word_table import EACH_BYTE, NEWLINE, Table, has_room, intern, next_field
 
 DONE, FULL, BAD = 0, 1, 2
-_BACKSLASH = 92
+_BACKSLASH, _ZERO = 92, 48
 _POWERS = 10.0 ** np.arange(-300, 301)
 
 
@@ -26,8 +26,24 @@ class Lines(NamedTuple):
 
 
 @inline
+def _digits(text: np.ndarray, at: int, count: int) -> int:
+    """One to eight digits, read at once; -1 if any is no digit."""
+    x = (load_eight(text, at) ^ _ZERO * EACH_BYTE) << (64 - 8 * count)
+    if (x + (127 - 9) * EACH_BYTE | x) & (EACH_BYTE << 7):
+        return -1
+    x = (x * 10 + (x >> 8)) & 0x00FF00FF00FF00FF  # pairs of digits, then fours, then all
+    x = (x * 100 + (x >> 16)) & 0x0000FFFF0000FFFF
+    return (x * 10_000 + (x >> 32)) & 0xFFFFFFFF
+
+
+@inline
 def _number(text: np.ndarray, at: int, end: int) -> float:
     """A decimal number, or minus infinity; NaN for anything else."""
+    decimals = end - at - 3
+    if 0 < decimals <= 8 and text[u64(at)] == 45 and text[u64(at + 2)] == 46:  # Nearly all are like -1.234567.
+        whole, fraction = _digits(text, at + 1, 1), _digits(text, at + 3, decimals)
+        if whole >= 0 and fraction >= 0:
+            return -(whole * _POWERS[u64(300 + decimals)] + fraction) * _POWERS[u64(300 - decimals)]
     sign = -1.0 if text[at] == 45 else 1.0
     at += text[at] == 45 or text[at] == 43
     if (end - at == 3 or end - at == 8) and text[at] | 32 == 105 and text[at + 1] | 32 == 110:  # inf, infinity
@@ -54,27 +70,30 @@ def _number(text: np.ndarray, at: int, end: int) -> float:
 @hot_kernel
 def scan_ngrams(table: Table, text: np.ndarray, stop: int, out: Lines, cursor: np.ndarray) -> int:
     """Reads lines of `prob word ... [backoff]`, up to a heading. `cursor` is the position, the line and the row."""
-    order = out.words.shape[1]
-    while cursor[0] < stop:
-        if not has_room(table, order):
-            return FULL
-        start, end = next_field(text, cursor[0])
-        if text[start] == _BACKSLASH:
+    order, position, line, row, status = out.words.shape[1], cursor[0], cursor[1], cursor[2], DONE
+    while position < stop:
+        start, end = next_field(text, position)
+        if text[u64(start)] == _BACKSLASH or not has_room(table, order):
+            status = DONE if has_room(table, order) else FULL
             break
         if start < end:
-            row = u64(cursor[2])
-            prob = _number(text, start, end)
+            prob, backoff = _number(text, start, end), 0.0
             for column in range(order):
-                start, end = next_field(text, end)
+                start, end = next_field(text, end + (text[u64(end)] != NEWLINE))
                 if not 0 < end - start <= MAX_WORD:
-                    return BAD
-                out.words[row, column] = intern(table, text, start, end)
-            start, end = next_field(text, end)
-            backoff = _number(text, start, end) if start < end else 0.0
-            start, end = next_field(text, end)
-            if start < end or np.isnan(prob + backoff):
-                return BAD
-            out.prob[row], out.backoff[row], out.line[row] = prob, backoff, cursor[1]
-            cursor[2] += 1
-        cursor[0], cursor[1] = end + 1, cursor[1] + 1
-    return DONE
+                    prob = np.nan
+                    break
+                out.words[u64(row), u64(column)] = intern(table, text, start, end)
+            if text[u64(end)] != NEWLINE:
+                start, end = next_field(text, end + 1)
+                backoff = _number(text, start, end) if start < end else 0.0
+                start, end = next_field(text, end)
+                backoff = np.nan if start < end else backoff
+            if np.isnan(prob + backoff):
+                status = BAD
+                break
+            out.prob[u64(row)], out.backoff[u64(row)], out.line[u64(row)] = prob, backoff, line
+            row += 1
+        position, line = end + 1, line + 1
+    cursor[0], cursor[1], cursor[2] = position, line, row
+    return status

@@ -63,10 +63,20 @@ class _Blocks(nn.Module):
         )
         self.norm = nn.LayerNorm(settings.width)
 
+    def _track(self, frames: Tensor, real: Tensor) -> None:
+        """Updates the running statistics from every other real frame. To select those would wait for a GPU."""
+        norm, weights = self.standardise, (real * (real.cumsum(0) % 2)).float()
+        count = weights.sum()
+        mean = weights @ frames / count
+        variance = weights @ (frames - mean).square() / (count - 1)
+        for running, new in ((norm.running_mean, mean), (norm.running_var, variance)):
+            running.lerp_(new.where(new.isfinite(), running), norm.momentum)
+
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         norm, step = self.standardise, self.subsampling
-        if self.training and int(mask.sum()) > 2:
-            norm(x.detach().float()[mask[:, :, 0]][::2])
+        if self.training:
+            with torch.autocast(x.device.type, enabled=False):
+                self._track(x.detach().float().flatten(0, 1), mask.flatten())
         scale = torch.rsqrt(norm.running_var + norm.eps)
         scale = functional.dropout(scale.expand(len(x), 1, -1), self.dropout, self.training)
         x = functional.pad((x - norm.running_mean) * scale * mask, (0, 0, 0, step))

@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from asr_fst.devices import best_device
+from asr_fst.devices import best_device, upload
 from asr_fst.errors import InputError
 from asr_fst.features.feature_dir import Features
 from asr_fst.features.frozen import FrozenLayers
@@ -101,16 +102,20 @@ class TrainedModel:
         """Frames x columns of log-probabilities, from samples at `sample_rate`."""
         if isinstance(frontend := self.info.frontend, FrozenLayers):
             return self._run_in_windows(frontend.compute(samples, self.sample_rate, self.precision))
-        return self._run(frontend.compute(samples, self.sample_rate), None)
+        return self._run([frontend.compute(samples, self.sample_rate)], None)[0]
 
     def utterance_emissions(self, features: Features, utterance: Utterance) -> np.ndarray:
         """The same from stored features, which also know the utterance's speaker."""
+        return self.batch_emissions(features, [utterance])[0]
+
+    def batch_emissions(self, features: Features, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+        """Each differs in its last digits from what it gives alone. Only one by itself may be over `LONGEST`."""
         if features.frontend != self.info.frontend:
             raise InputError(f"the features are {features.frontend}, and the model was trained on {self.info.frontend}")
-        if isinstance(features.frontend, FrozenLayers):
-            return self._run_in_windows(utterance.frames)
-        by_speaker = self.info.normalise == "speaker"
-        return self._run(utterance.frames, features.speaker_offset(utterance) if by_speaker else None)
+        if isinstance(features.frontend, FrozenLayers) and len(utterances) == 1:
+            return [self._run_in_windows(utterances[0].frames)]
+        offsets = [features.speaker_offset(u)[None] for u in utterances] if self.info.normalise == "speaker" else None
+        return self._run([u.frames for u in utterances], offsets)
 
     @torch.inference_mode()
     def steps(self, features: np.ndarray, state: torch.Tensor | None) -> tuple[np.ndarray, torch.Tensor]:
@@ -119,12 +124,10 @@ class TrainedModel:
         return log_probs[0].cpu().numpy(), state
 
     @torch.inference_mode()
-    def _run(self, frames: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-        """One utterance at a time, so that a result does not depend on how the work was sharded."""
-        lengths = np.array([len(frames)])
-        arrays = [pad_frames([frames]), lengths, *([] if offset is None else [offset])]
-        log_probs, length = self.network(*(torch.from_numpy(array).to(self.device) for array in arrays))
-        return log_probs[0, : int(length)].cpu().numpy()
+    def _run(self, frames: Sequence[np.ndarray], offsets: Sequence[np.ndarray] | None) -> list[np.ndarray]:
+        arrays = [pad_frames(frames), np.array([len(own) for own in frames]), *([np.stack(offsets)] if offsets else [])]
+        log_probs, lengths = self.network(*(upload(array, self.device) for array in arrays))
+        return [own[:length] for own, length in zip(log_probs.cpu().numpy(), lengths.tolist(), strict=True)]
 
     @torch.inference_mode()
     def _run_in_windows(self, frames: np.ndarray) -> np.ndarray:

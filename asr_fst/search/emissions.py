@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from asr_fst.errors import InputError
+from asr_fst.io.npz import Npz
 from asr_fst.io.store import ZIP_FAULTS, check_version
 from asr_fst.jobs.outputs import Kind, whole_file
 from asr_fst.textio import split_fields
@@ -74,11 +75,12 @@ class Emissions(Mapping[str, np.ndarray]):
 def as_log_probs(array: np.ndarray) -> np.ndarray:
     """Drops a batch axis of one, and takes the logarithm of what are plainly probabilities."""
     array = array[0] if array.ndim == 3 and len(array) == 1 else array
-    if array.ndim == 2 and array.size and array.dtype.kind == "f" and array[0].min() >= 0:
-        values = array.astype(np.float32)
-        if values.min() >= 0 and np.allclose(values.sum(1), 1, atol=0.02):
-            with np.errstate(divide="ignore"):
-                return np.log(values)
+    if array.ndim != 2 or not array.size or array.dtype.kind != "f" or array.item(0) < 0 or array[0].min() < 0:
+        return array
+    values = array.astype(np.float32)
+    if values.min() >= 0 and np.allclose(values.sum(1), 1, atol=0.02):
+        with np.errstate(divide="ignore"):
+            return np.log(values)
     return array
 
 
@@ -89,7 +91,7 @@ def _archives(folder: Path) -> list[Path]:
 
 
 def _frame_shift(home: Mapping[str, np.ndarray], path: Path) -> float | None:
-    comment = home.zip.comment if isinstance(home, np.lib.npyio.NpzFile) and home.zip else b""
+    comment = home.zip.comment if isinstance(home, Npz) else b""
     if b'"frame_shift"' not in comment:
         return None
     try:
@@ -111,7 +113,6 @@ def _open(path: Path) -> Mapping[str, np.ndarray]:
 
         return read_kaldi_matrices(path)
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        return Npz(path) if magic[:2] == b"PK" else {path.stem: np.load(path, mmap_mode="r", allow_pickle=False)}
     except (*ZIP_FAULTS, SyntaxError, tokenize.TokenError):
         raise InputError("this is not a NumPy .npz file of arrays, or it is cut short", path) from None
-    return {path.stem: loaded} if isinstance(loaded, np.ndarray) else loaded

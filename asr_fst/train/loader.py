@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from asr_fst.features.padding import plan_batches
 from asr_fst.train.batches import Batch, BatchMaker
-from asr_fst.train.plan import Scenes, Sketch, joined, plan_batches, single_scenes, with_pauses
+from asr_fst.train.plan import Scenes, Sketch, joined, single_scenes, with_pauses
 from asr_fst.train.processes import Processes
 
 _MOST_WORKERS = 8

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asr_fst.features.padding import padded_length
 from asr_fst.features.utterances import Utterances
 from asr_fst.fst.core import offsets_of
 from asr_fst.jit import hot_kernel
@@ -75,18 +74,3 @@ def with_pauses(scenes: Scenes, chance: float, rng: np.random.Generator, frame_s
     wordless = rng.choice(scenes.frames(), rng.binomial(len(scenes.bounds) - 1, _WORDLESS * chance)).clip(max=longest)
     bounds = np.pad(scenes.bounds, (0, len(wordless)), "edge")
     return scenes._replace(bounds=bounds, pauses=np.concatenate([pauses, wordless]).astype(np.int32))
-
-
-def plan_batches(lengths: np.ndarray, budget: int, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
-    """Groups scenes of about one length into batches of at most `budget` padded frames, shuffled if `rng` is given.
-
-    Returns an order of the scenes, and each batch's start and end in it. A scene over the budget is a batch by itself.
-    """
-    padded = padded_length(lengths)
-    order = rng.permutation(len(lengths)) if rng else np.arange(len(lengths))
-    order = order[np.argsort(-padded[order], kind="stable")]
-    edges = [0]
-    while edges[-1] < len(order):
-        edges.append(edges[-1] + max(budget // int(padded[order[edges[-1]]]), 1))
-    spans = np.column_stack([edges[:-1], edges[1:]])
-    return order, rng.permutation(spans) if rng else spans

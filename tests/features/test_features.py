@@ -10,8 +10,7 @@ from asr_fst.features import feature_dir as features_module
 from asr_fst.features.augment import add_noise, spec_augment, warp_matrices
 from asr_fst.features.fbank import Fbank
 from asr_fst.features.feature_dir import Features
-from asr_fst.features.padding import pad_frames, padded_length, stretched
-from asr_fst.train.plan import plan_batches
+from asr_fst.features.padding import pad_frames, padded_length, plan_batches, stretched
 
 
 def tone(hertz, rate):

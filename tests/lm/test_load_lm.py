@@ -51,7 +51,7 @@ def test_the_cache_goes_by_content_and_repeats_its_notes(trained, monkeypatch, c
     words, _ = trained
     first = load_lm("lm.arpa", words)
     Path("lm.arpa").rename("moved.arpa")
-    monkeypatch.delattr(subprocess, "run")
+    monkeypatch.delattr(subprocess, "Popen")
     caplog.clear()
     assert np.array_equal(load_lm("moved.arpa", words).fst.arcs, first.fst.arcs)
     assert "moved.arpa: left out 1" in caplog.text

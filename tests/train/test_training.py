@@ -2,8 +2,10 @@
 
 import importlib.util
 import json
+import multiprocessing
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -15,6 +17,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from asr_fst.align.aligner import Aligner
 from asr_fst.align.textgrid import file_stem, textgrid
@@ -32,6 +35,7 @@ from asr_fst.nn.convolutional import ConvolutionalEncoder
 from asr_fst.nn.network import ColumnHead, Network, frame_mask
 from asr_fst.nn.spans import Spans
 from asr_fst.nn.trained import TrainedModel
+from asr_fst.recipe.recipes import root
 from asr_fst.recipe.task import Resources, full_command
 from asr_fst.textio import read_fields, read_transcripts
 from asr_fst.train.anchor import Anchor, _moments
@@ -287,6 +291,60 @@ def test_two_processes_train_one_model_and_resume_exactly(corpus, cli, tmp_path)
     rows = log_of(tmp_path)
     assert len(rows) == 24 and rows[-1]["dev_loss"] < rows[0]["dev_loss"] / 3
     assert TrainedModel.load(tmp_path).info.hmms.num_units == 7
+
+
+def test_two_slurm_nodes_train_one_model(corpus, need, tmp_path):
+    need(shutil.which("sbatch") and os.geteuid() == 0, "Slurm, and root")
+    job = (
+        "job",
+        "train",
+        "--work-dir",
+        tmp_path,
+        "--out",
+        tmp_path / "m",
+        "--cmd",
+        "slurm",
+        "--nodes",
+        2,
+        "--processes",
+        1,
+    )
+    train = root() / "steps/train.py", *corpus.arguments(tmp_path / "m", f"--epochs 8 {PLAIN} --workers 1")[1:]
+    command = root() / ".ci/with-slurm", "--two-nodes", sys.executable, "-m", "asr_fst", *job, "--", *train
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 and done.stderr.count("in 2 process(es)") == 1, done.stderr
+    assert (rows := log_of(tmp_path / "m"))[-1]["dev_loss"] < rows[0]["dev_loss"] and len(rows) == 8
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_workers_and_batches_change_no_result(corpus, cli, tmp_path):
+    for workers in (0, 2):
+        cli(*corpus.arguments(tmp_path / f"m{workers}", f"--epochs 3 --anchor 0.1 --workers {workers}"))
+    assert same_model(tmp_path / "m0", tmp_path / "m2") and not multiprocessing.active_children()
+    for seconds in (0, 4):
+        cli("compute-emissions", tmp_path / "m0", corpus.dev, tmp_path / f"{seconds}.npz", "--batch-seconds", seconds)
+    alone, batched = np.load(tmp_path / "0.npz"), np.load(tmp_path / "4.npz")
+    assert list(alone) == list(batched)
+    for name in alone:
+        np.testing.assert_allclose(batched[name], alone[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("options", ["--anchor 0.1 --mmi-order 2", "--streaming true"])
+def test_a_step_asks_for_no_number_that_a_gpu_would_have_to_finish_first(corpus, cli, tmp_path, monkeypatch, options):
+    step, asked = Trainer._step, []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            asked.append(operation.__name__.partition(".")[0])
+            return operation(*arguments, **options or {})
+
+    def watched(*arguments):
+        with Watch():
+            step(*arguments)
+
+    monkeypatch.setattr(Trainer, "_step", watched)
+    cli(*corpus.arguments(tmp_path / "m", f"--epochs 1 {options}"))
+    assert "mm" in asked and not {"_local_scalar_dense", "nonzero", "masked_select", "equal"} & set(asked)
 
 
 @pytest.mark.parametrize(("front_layers", "mean_of"), [(2, "all"), (3, "speech")])
