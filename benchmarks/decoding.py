@@ -45,7 +45,7 @@ def against_peers(args: argparse.Namespace) -> None:
             "Kaldi": kaldi_peer.decode(args, SET, beam, lattice_beam),
             "Kaldi, --min-active=0": kaldi_peer.decode(args, SET, beam, lattice_beam, min_active=0),
         }
-        if lattice_beam:
+        if lattice_beam and (args.work / "HLG.pt").exists():
             job = "k2_decode", args.work / "HLG.pt", bench_lang(args), emissions, beam, lattice_beam
             results["k2"] = worker(args.peer_python, *job)
         compare(f"Beam {beam}, " + (f"lattice beam {lattice_beam}" if lattice_beam else "one-best"), reference, results)
@@ -108,6 +108,29 @@ def commands(args: argparse.Namespace) -> None:
     table("`asr-fst decode`, beam 20", ("Input", "Seconds", "Peak MB"), rows)
 
 
+def short_utterances(args: argparse.Namespace) -> None:
+    """Our time is the whole command's, less that of the command on one utterance."""
+    work, arrays = args.work, dict(np.load(args.data / f"{SET}.npz"))
+    truth, short = read_transcripts(args.data / f"{SET}.text"), [name for name in arrays if len(arrays[name]) <= 200]
+    names = {f"{name}-{copy}": name for copy in range(50) for name in short}
+    np.savez(work / "short.npz", **{copy: arrays[name] for copy, name in names.items()})
+    np.savez(work / "one.npz", one=arrays[short[0]])
+    (work / "short.text").write_text("".join(f"{copy} {' '.join(truth[name])}\n" for copy, name in names.items()))
+    search = work / "decoded", "--lm-weight", LM_WEIGHT, "--beam", 10
+    one, many = (
+        run(*ASR_FST, "decode", bench_graph(args), work / f"{n}.npz", *search, repeats=3) for n in ("one", "short")
+    )
+    job = kaldi_peer.inputs(args, SET)[1], work / "short.npz", bench_lang(args) / "words.txt", LM_WEIGHT, 10
+    results = {
+        "`asr-fst decode`": (
+            Run(many.seconds - one.seconds, many.megabytes, ""),
+            read_transcripts(work / "decoded/text"),
+        ),
+        "kaldi-decoder": worker(args.peer_python, "kaldi_decoder", *job),
+    }
+    compare(f"{len(names):,} utterances of up to 4 s, beam 10, reading included", work / "short.text", results)
+
+
 def synthetic_emissions(lang: Path, reference: Path, out: Path) -> Path:
     """Noisy emissions of the reference's words, for units that the bench set's model does not have."""
     from asr_fst.lang.lang import Lang
@@ -144,7 +167,7 @@ def other_inputs(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (against_peers, rescoring, commands, other_inputs)}
+    parts = {part.__name__: part for part in (against_peers, rescoring, commands, short_utterances, other_inputs)}
     parser = options(__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--own", nargs=3, type=Path, metavar=("GRAPH", "EMISSIONS.npz", "TEXT"), help="from a recipe")

@@ -66,7 +66,7 @@ def graph_size(path: Path) -> tuple[int, int]:
     return states, arcs
 
 
-def _inputs(args: argparse.Namespace, name: str) -> tuple[Path, Path, str]:
+def inputs(args: argparse.Namespace, name: str) -> tuple[Path, Path, str]:
     """A transition model with one transition for each column, the graph in its fastest form, and the emissions."""
     folder = _folder(args)
     model, graph, ark = folder / "model", folder / "HLG.const.fst", folder / f"{name}.ark"
@@ -113,7 +113,7 @@ def decode(
 ) -> tuple[Run, dict[str, list[str]]]:
     """One-best, or raw lattices. The time is Kaldi's own, which leaves out loading the graph."""
     folder, words = _folder(args), f"ark,t:{_folder(args) / 'words.ark'}"
-    command = ["decode-faster-mapped", *_search_options(beam, min_active), *_inputs(args, name), words]
+    command = ["decode-faster-mapped", *_search_options(beam, min_active), *inputs(args, name), words]
     if lattice_beam:
         lattices = f"--lattice-beam={lattice_beam / LM_WEIGHT}", "--determinize-lattice=false"
         command = ["latgen-faster-mapped", *lattices, *command[1:-1], f"ark:{folder / 'raw.ark'}", words]
@@ -140,7 +140,7 @@ def rescore(args: argparse.Namespace, name: str, arpa: Path) -> tuple[Run, dict[
         run("fstarcsort", folder / "1.fst", old)
     if not lattices.exists():
         options = *_search_options(20), f"--lattice-beam={8 / LM_WEIGHT}", "--phone-determinize=false"
-        run("latgen-faster-mapped", *options, *_inputs(args, name), f"ark:{lattices}")
+        run("latgen-faster-mapped", *options, *inputs(args, name), f"ark:{lattices}")
     first, second = f"ark:{folder / '1.ark'}", f"ark:{folder / '2.ark'}"
     steps = [
         ("lattice-lmrescore", "--lm-scale=-1", f"ark:{lattices}", old, first),

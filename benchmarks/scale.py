@@ -25,6 +25,7 @@ from asr_fst.io import store
 PART, SHARD = 900, 30  # utterances, and parts
 WORDS, FRAMES = 33, 1200  # of an average utterance
 STEP = 0.05  # seconds
+LOAD_SHARD = "import sys, pathlib, asr_fst.data.shard as s; s.load_shard(pathlib.Path(sys.argv[1]), sys.argv[2])"
 
 
 def write_sparse(path: Path, part: Part) -> None:
@@ -109,8 +110,7 @@ def main() -> None:
             rows.append(
                 (hours, what, done.result["first"] - started, round(done.megabytes), f"{done.result['busy']:.1%}")
             )
-        program = "import sys, pathlib; from asr_fst.data.shard import load_shard as f; f(pathlib.Path(sys.argv[1]), sys.argv[2])"
-        done = run(sys.executable, "-c", program, work / "data/train", f"{hours // 200}/{hours // 100}")
+        done = run(sys.executable, "-c", LOAD_SHARD, work / "data/train", f"{hours // 200}/{hours // 100}")
         rows.append((hours, "Reading the manifests of a 100-hour shard", done.seconds, round(done.megabytes), ""))
         watched = "--in", work / "corpus", "--in", work / "data/fbank/train", "--in", work / "data/train/text"
         job = (

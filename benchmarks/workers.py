@@ -73,6 +73,23 @@ def ours(graph: str, emissions: str, settings: str) -> dict:
     return {"seconds": best_time(decode), "text": text}
 
 
+def kaldi_decoder(graph: str, emissions: str, words: str, weight: str, beam: str) -> dict:
+    """PyPI's kaldi-decoder, from the file of emissions to words, as icefall's scripts call it."""
+    import kaldi_decoder as kaldi
+    import kaldifst
+
+    hlg, scale, text = kaldifst.StdConstFst.read(graph), 1 / float(weight), {}
+    names = {int(index): word for word, index in map(str.split, Path(words).read_text().splitlines())}
+    decoder = kaldi.FasterDecoder(hlg, kaldi.FasterDecoderOptions(float(beam) * scale, 10_000, min_active=0))
+
+    def decode() -> None:
+        for name, array in np.load(emissions).items():
+            decoder.decode(kaldi.DecodableCtc(array.astype(np.float32) * scale))
+            text[name] = [names[label] for label in kaldifst.get_linear_symbol_sequence(decoder.get_best_path()[1])[2]]
+
+    return {"seconds": best_time(decode), "text": text}
+
+
 def our_rescoring(decoded: str, lm: str, weights: str) -> dict:
     """Loading the LM and the lattices, rescoring, and the transcripts under each weight."""
     from asr_fst.lattice.rescore_dir import Rescoring

@@ -66,5 +66,5 @@ def command(
     from asr_fst.data.corpus import read_corpus
 
     sets = read_corpus(audio, Leniency(run_commands, skip_bad)).values()
-    destination = Destination(output, form, [s.id for data in sets for s in data.supervisions], [audio])
+    destination = Destination(output, form, [s.id for data in sets for s in data.segments], [audio])
     destination.write(corpus_alignments(TextAligner(model, **options), sets))

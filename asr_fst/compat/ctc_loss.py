@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from asr_fst.fst.core import ARC, Fst
 from asr_fst.graph.batch import GraphBatch, check_lengths
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import Topology, get_topology
+from asr_fst.loss.chains import ctc_graphs
+from asr_fst.loss.forward_backward import forward_backward
 from asr_fst.loss.graph_loss import (
     LogTotals,
     WithGradient,
@@ -58,9 +61,14 @@ def _integers(values: Lengths, name: str) -> np.ndarray:
 def _joined_targets(targets: Tensor, sizes: np.ndarray) -> np.ndarray:
     """The targets end to end, from either of the forms that torch takes."""
     tokens = targets.cpu().long().numpy()
-    if sizes.min() >= 0 and tokens.ndim == 1 and len(tokens) == sizes.sum():
-        return tokens
-    if sizes.min() >= 0 and tokens.ndim == 2 and len(tokens) == len(sizes) and sizes.max() <= tokens.shape[1]:
+    if min(counts := sizes.tolist(), default=-1) >= 0 and tokens.ndim == 1 and len(tokens) == sum(counts):
+        return np.ascontiguousarray(tokens)
+    if (
+        min(counts, default=-1) >= 0
+        and tokens.ndim == 2
+        and len(tokens) == len(sizes)
+        and max(counts) <= tokens.shape[1]
+    ):
         return tokens[np.arange(tokens.shape[1]) < sizes[:, None]]
     raise InputError(f"targets of shape {tokens.shape} do not fit target_lengths {sizes.tolist()}")
 
@@ -85,6 +93,26 @@ def _plain_on_gpu(log_probs: Tensor, lengths: np.ndarray, tokens: np.ndarray, si
     check_lengths(log_probs.shape, lengths, 2 * sizes + 1)
     log_probs = summable(log_probs)
     return -WithGradient.apply(log_probs, *ctc_gpu(tokens, sizes, log_probs.detach(), lengths))
+
+
+class _Reduced(torch.autograd.Function):
+    """The weighted sum of a batch's losses, as one node for autograd; a node costs as much as a short loss."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, log_probs: Tensor, graphs: GraphBatch, lengths: np.ndarray, weights: np.ndarray, zero_infinity: bool
+    ) -> Tensor:
+        emissions = log_probs.numpy()
+        totals, ctx.posteriors, _ = forward_backward(graphs, emissions, lengths, threads=torch.get_num_threads())
+        if zero_infinity:
+            totals[totals == -np.inf] = 0
+        ctx.weights = -weights
+        return torch.from_numpy(np.array(totals @ ctx.weights, emissions.dtype))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
+        scales = (gradient.item() * ctx.weights).astype(ctx.posteriors.dtype)
+        return torch.from_numpy(ctx.posteriors * scales[:, None]), None, None, None, None
 
 
 def ctc_loss(
@@ -121,12 +149,15 @@ def ctc_loss(
     if not 0 <= blank < hmms.num_units or (blank and hmms.topology.columns_per_unit > 1):
         raise InputError(f"the blank cannot be column {blank} of {log_probs.shape[2]} under {hmms.topology.name}")
     tokens = _joined_targets(targets, sizes)
-    if (wrong := (tokens < 0) | (tokens >= hmms.num_units) | (tokens == blank)).any():
-        raise InputError(f"targets must lie in 0..{hmms.num_units - 1} and not be the blank; found {tokens[wrong][0]}")
+    if len(wrong := tokens[(tokens.view(np.uint64) >= hmms.num_units) | (tokens == blank)]):
+        raise InputError(f"targets must lie in 0..{hmms.num_units - 1} and not be the blank; found {wrong[0]}")
     if blank:
         log_probs, tokens = log_probs.roll(-blank, 2), (tokens - blank) % hmms.num_units
-    plain = denominator is None and engine == "native" and stays_on_gpu(log_probs)
-    if not plain or (losses := _plain_on_gpu(log_probs, lengths, tokens, sizes)) is None:
+    plain = denominator is None and engine == "native"
+    if plain and log_probs.is_cpu and reduction != "none":
+        weights = np.ones(len(sizes)) if reduction == "sum" else 1 / (len(sizes) * np.maximum(sizes, 1))
+        return _Reduced.apply(summable(log_probs), ctc_graphs(tokens, sizes, hmms), lengths, weights, zero_infinity)
+    if not (plain and stays_on_gpu(log_probs)) or (losses := _plain_on_gpu(log_probs, lengths, tokens, sizes)) is None:
         graphs = _linear_graphs(tokens, sizes, hmms)
         losses = graph_loss(log_probs, lengths, graphs, denominator, log_totals=loss_engine(engine))
     if zero_infinity:

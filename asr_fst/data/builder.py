@@ -11,11 +11,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lhotse import Recording, SupervisionSegment
-from lhotse.utils import fastcopy
-
 from asr_fst.data.datadir import DataDir
-from asr_fst.data.recordings import describe
+from asr_fst.data.manifests import Recording, Supervision
 from asr_fst.data.skipped import Cause, EntryError, Skipped, warn_of_skipped
 from asr_fst.errors import InputError
 from asr_fst.io.ark_audio import ArkEntry
@@ -43,6 +40,12 @@ def as_id(name: str) -> str:
     return _SPACE.sub("_", name.strip())
 
 
+def _describe(name: str, kind: str, source: str) -> Recording:
+    from asr_fst.data.audio_sources import describe  # A data dir needs no decoder.
+
+    return describe(name, kind, source)
+
+
 @contextmanager
 def _decoding() -> Iterator[None]:
     try:
@@ -57,7 +60,7 @@ class Builder:
     def __init__(self, leniency: Leniency = STRICT) -> None:
         self.leniency = leniency
         self.recordings: dict[str, Recording] = {}
-        self.supervisions: dict[str, SupervisionSegment] = {}
+        self.supervisions: dict[str, Supervision] = {}
         self._files: dict[str, Recording | str] = {}  # what each holds, or its fault; many rows may name one
         self._skipped: list[Skipped] = []
         self._lost: dict[str, Skipped] = {}  # recordings that were left out
@@ -91,16 +94,16 @@ class Builder:
     def add_file(self, name: str, path: Path) -> None:
         if (source := os.path.realpath(path)) not in self._files:
             try:
-                self._files[source] = describe(name, "file", source)
+                self._files[source] = _describe(name, "file", source)
             except InputError as error:
                 self._files[source] = str(error)
         if isinstance(found := self._files[source], str):
             raise EntryError(Cause.UNREADABLE_AUDIO, found)
-        self.add_recording(found if found.id == name else fastcopy(found, id=name))
+        self.add_recording(found if found.id == name else replace(found, id=name))
 
     def add_ark_entry(self, name: str, path: Path, offset: int) -> None:
         with _decoding():
-            recording = describe(name, "command", ArkEntry.at(os.path.realpath(path), offset).command)
+            recording = _describe(name, "command", ArkEntry.at(os.path.realpath(path), offset).command)
         self.add_recording(recording)
 
     def allow_command(self, name: str, path: Path, line: int) -> None:
@@ -111,7 +114,7 @@ class Builder:
     def add_command(self, name: str, command: str) -> None:
         """Audio that a shell command prints. It runs now, and again from the same folder when the audio is read."""
         with _decoding():
-            recording = describe(name, "command", f"cd {shlex.quote(os.getcwd())} && {command}")
+            recording = _describe(name, "command", f"cd {shlex.quote(os.getcwd())} && {command}")
         self.add_recording(recording)
 
     def _audio_of(self, utterance: str, recording: str) -> Recording:
@@ -135,10 +138,10 @@ class Builder:
         """An utterance of a recording that was added before; by default, the whole recording of the same name."""
         audio = self._audio_of(name, recording or name)
         duration = round((audio.duration if end is None else end) - start, 8)
-        new = SupervisionSegment(name, audio.id, start, duration, channel, text, speaker=speaker or name, custom=custom)
+        new = Supervision(name, audio.id, start, duration, channel, text, speaker=speaker or name, custom=custom)
         self.add_supervision(new)
 
-    def add_supervision(self, given: SupervisionSegment) -> None:
+    def add_supervision(self, given: Supervision) -> None:
         """The same, from lhotse's form, all of whose fields are kept."""
         name, audio = given.id, self._audio_of(given.id, given.recording_id)
         if given.text is None:
@@ -161,7 +164,7 @@ class Builder:
             raise EntryError(Cause.CHANNEL, message)
         text = _SPACE.sub(" ", given.text).strip(" ")
         speaker = None if given.speaker is None else as_id(str(given.speaker))
-        new = fastcopy(given, duration=duration, channel=channel, text=text, speaker=speaker)
+        new = replace(given, duration=duration, channel=channel, text=text, speaker=speaker)
         if self.supervisions.setdefault(name, new) != new:
             raise EntryError(Cause.REPEATED, f"{name} appears twice, with different content")
 
@@ -171,13 +174,13 @@ class Builder:
         if not self.supervisions:
             raise InputError("found no utterance here", source)
         data = DataDir.of(self.recordings.values(), self.supervisions.values())
-        usual = Counter(r.sampling_rate for r in data.recordings).most_common(1)[0][0]
-        if odd := [f"{r.id} ({r.sampling_rate} Hz)" for r in data.recordings if r.sampling_rate != usual]:
+        usual = Counter(r.sampling_rate for r in data.audio.values()).most_common(1)[0][0]
+        if odd := [f"{r.id} ({r.sampling_rate} Hz)" for r in data.audio.values() if r.sampling_rate != usual]:
             log.warning("most recordings are at %d Hz, but not %s; features are made at one rate", usual, some(odd))
-        channels = {s.id: len(s.channel) for s in data.supervisions if isinstance(s.channel, list)}
+        channels = {s.id: len(s.channel) for s in data.segments if isinstance(s.channel, list)}
         if mixed := [f"{name} ({count} channels)" for name, count in channels.items() if count > 1]:
             log.warning("features mix the channels of %s", some(mixed))
-        if silent := [s.id for s in data.supervisions if not s.text]:
+        if silent := [s.id for s in data.segments if not s.text]:
             log.warning("%d transcript(s) are empty, which stands for silence: %s", len(silent), some(silent))
-        warn_of_odd_spaces(sorted({word for s in data.supervisions for word in s.text.split(" ")}), source)
+        warn_of_odd_spaces(sorted({word for s in data.segments for word in str(s.text).split(" ")}), source)
         return replace(data, skipped=tuple(self._skipped))

@@ -22,9 +22,9 @@ def _names_in(stm: Path, data: DataDir) -> tuple[dict[str, NistName], list[NistN
     channels = defaultdict(list)
     for name in order:
         channels[name.file].append(name)
-    recordings, names = {recording.id: recording for recording in data.recordings}, {}
+    recordings, names = {recording.id: recording for recording in data.audio.values()}, {}
     owners: dict[NistName, NistName] = {}
-    for s in data.supervisions:
+    for s in data.segments:
         own, audio = NistName.of(s), recordings[s.recording_id]
         files = (own.file, Path(audio.sources[0].source).stem)
         listed = next((channels[file] for file in files if file in channels), [])
@@ -59,11 +59,11 @@ def ctm_by_recording(ctm: Path, data: DataDir, stm: Path | None = None) -> list[
 
     A word ends with its utterance at the latest, since sclite gives it to the segment that holds its middle.
     """
-    segments = {s.id: s for s in data.supervisions}
+    segments = {s.id: s for s in data.segments}
     if stm:
         names, order = _names_in(stm, data)
     else:
-        names = {s.id: NistName.of(s) for s in data.supervisions}
+        names = {s.id: NistName.of(s) for s in data.segments}
         order = sorted(set(names.values()))
     words: dict[NistName, list[tuple[str, float, float, float | None]]] = {name: [] for name in order}
     for line, utterance, word, start, end, confidence in _read_ctm(ctm):
@@ -80,7 +80,7 @@ def ctm_by_recording(ctm: Path, data: DataDir, stm: Path | None = None) -> list[
 
 def stm_of(data: DataDir, words: dict[str, list[str]]) -> list[str]:
     """Each line has a label, or a first word such as <unk> would be taken for one."""
-    rows = sorted((NistName.of(s), s.start, s.end, s.speaker or s.id, words[s.id]) for s in data.supervisions)
+    rows = sorted((NistName.of(s), s.start, s.end, s.speaker or s.id, words[s.id]) for s in data.segments)
     return [';; LABEL "O" "Overall" "All utterances"\n'] + [
         " ".join([*name, speaker, f"{start:.3f}", f"{end:.3f}", "<O>", *text]) + "\n"
         for name, start, end, speaker, text in rows

@@ -27,9 +27,9 @@ def shuffled(names: set[str]) -> list[str]:
 
 def hold_out(data: DataDir, seconds: float, by_speaker: bool) -> tuple[DataDir, DataDir]:
     """The rest, and about `seconds` of whole speakers or of single utterances."""
-    group = data.speakers if by_speaker else {s.id: s.id for s in data.supervisions}
+    group = data.speakers if by_speaker else {s.id: s.id for s in data.segments}
     length: dict[str, float] = dict.fromkeys(group.values(), 0.0)
-    for s in data.supervisions:
+    for s in data.segments:
         length[group[s.id]] += s.duration
     held, total = set(), 0.0
     for name in shuffled(set(length)):
@@ -47,7 +47,7 @@ def complete_sets(given: dict[str, DataDir], fraction: float) -> dict[str, DataD
     if missing:
         if len(sets["train"]) <= len(missing):
             raise InputError(f"{len(sets['train'])} utterances are too few to split into train, dev and test")
-        seconds = min(fraction * sum(s.duration for s in sets["train"].supervisions), _MAX_HELD_OUT)
+        seconds = min(fraction * sum(s.duration for s in sets["train"].segments), _MAX_HELD_OUT)
         speakers = len(set(sets["train"].speakers.values()))
         by_speaker = len(missing) < speakers < len(sets["train"])
         if not by_speaker:

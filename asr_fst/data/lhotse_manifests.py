@@ -1,17 +1,24 @@
 """Reads lhotse's manifests: supervisions with their recordings, and cuts."""
 
 import os
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lhotse import Recording, SupervisionSegment
-from lhotse.utils import fastcopy, to_list
+import numpy as np
 
 from asr_fst.data.audio_paths import find_audio
 from asr_fst.data.builder import Builder, as_id
-from asr_fst.data.datadir import parse_line, parse_recording, parse_supervision, read_manifest
 from asr_fst.data.kaldi_dir import read_table
+from asr_fst.data.manifests import (
+    Recording,
+    Supervision,
+    parse_line,
+    parse_recording,
+    parse_supervision,
+    read_manifest,
+)
 from asr_fst.data.skipped import Cause, EntryError
 from asr_fst.io.ark_audio import ArkEntry
 from asr_fst.textio import read_lines
@@ -45,7 +52,7 @@ def read_supervisions(path: Path, builder: Builder) -> None:
     for line, s in supervisions:
         with builder.at(path, line, s.id):
             text = s.text if texts is None else texts.get(s.id, (0, None))[1]
-            builder.add_supervision(fastcopy(s, id=as_id(s.id), text=text))
+            builder.add_supervision(replace(s, id=as_id(s.id), text=text))
     known = {s.id for _, s in supervisions}
     for name, (line, _) in (texts or {}).items():
         with builder.at(edited, line, name):
@@ -62,7 +69,7 @@ class _Cut(NamedTuple):
 
     id: str
     recording: Recording
-    supervisions: list[SupervisionSegment]
+    supervisions: list[Supervision]
 
 
 def _parse_cut(values: dict[str, Any]) -> list[_Cut]:
@@ -79,9 +86,10 @@ def _parse_cut(values: dict[str, Any]) -> list[_Cut]:
     recording = parse_recording(values["recording"])
     supervisions = []
     for given in values.get("supervisions", []):
-        s = parse_supervision(given | {"recording_id": recording.id}).with_offset(values["start"])
-        is_in_cut = set(to_list(s.channel)) <= set(to_list(values["channel"]))
-        supervisions.append(s if is_in_cut else fastcopy(s, channel=values["channel"]))
+        s = parse_supervision(given | {"recording_id": recording.id})
+        s = replace(s, start=round(s.start + values["start"], 8))
+        is_in_cut = set(np.ravel(s.channel)) <= set(np.ravel(values["channel"]))
+        supervisions.append(s if is_in_cut else replace(s, channel=values["channel"]))
     return [_Cut(name, recording, supervisions)]
 
 
@@ -101,4 +109,4 @@ def read_cuts(path: Path, builder: Builder) -> None:
                 if earlier and abs(earlier.start - start) < _ROUNDING:
                     start = earlier.start
                 with builder.at(path, line, s.id):
-                    builder.add_supervision(fastcopy(s, id=as_id(s.id), start=start))
+                    builder.add_supervision(replace(s, id=as_id(s.id), start=start))

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from lhotse import SupervisionSegment
+from asr_fst.data.manifests import Supervision
 
 
 def channel_number(label: str) -> int | None:
@@ -20,7 +20,7 @@ class NistName(NamedTuple):
     channel: str
 
     @classmethod
-    def of(cls, segment: SupervisionSegment) -> "NistName":
+    def of(cls, segment: Supervision) -> "NistName":
         """By default, the recording's id and the channel from 1. A mix of channels is 1."""
         custom = segment.custom or {}
         channels = segment.channel if isinstance(segment.channel, list) else [segment.channel]

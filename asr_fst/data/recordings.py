@@ -1,9 +1,6 @@
-"""Describes and reads the audio of lhotse's recordings. lhotse joins sources and applies transforms; we decode."""
+"""Reads the audio of lhotse's recordings. lhotse joins sources and applies transforms; we decode."""
 
-import shutil
-import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,62 +12,20 @@ import soxr
 from lhotse import AudioSource, Recording, SupervisionSegment
 from lhotse.audio.utils import AudioLoadingError, DurationMismatchError, get_audio_duration_mismatch_tolerance
 from lhotse.augmentation import Resample
-from lhotse.serialization import open_best
 from lhotse.utils import compute_num_samples, fastcopy
 
+from asr_fst.data.audio_sources import measure, open_source
 from asr_fst.errors import InputError
-from asr_fst.io.ark_audio import ArkEntry
 from asr_fst.io.audio import resampled, runs
 from asr_fst.io.audio_decoding import decode_file
 from asr_fst.io.channels import mixed
 
 
-@contextmanager
-def _opened(kind: str, source: str) -> Iterator[Any]:
-    """What a command prints, or a URL or an archive holds, is kept in a temporary file."""
-    entry = ArkEntry.of_command(source) if kind != "file" else None
-    try:
-        with open(source, "rb") if kind == "file" else tempfile.TemporaryFile() as file:
-            if entry:
-                entry.copy_to(file)
-            elif kind == "command":
-                done = subprocess.run(source, shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE)
-                if done.returncode:
-                    message = done.stderr.decode(errors="replace").strip()[-200:]
-                    raise InputError(f"this command failed: {message}", source)
-            elif kind != "file":
-                with open_best(source, "rb") as remote:
-                    shutil.copyfileobj(remote, file)
-            yield file
-    except OSError as error:
-        raise InputError(error.strerror or str(error), entry.path if entry else source) from None
-
-
-def _measured(file: Any, source: str) -> tuple[int, int, int]:
-    """The rate, the channels and the samples. If the first two change on the way, the highest count."""
-    parts = [(rate, count, sum(map(len, run))) for rate, count, run in runs(decode_file(file, source, True), source)]
-    rates, counts, _ = zip((1, 1, 0), *parts, strict=True)
-    top = max(rates)
-    file.seek(0)
-    if (head := file.read(44))[28:36] == b"OpusHead":  # lhotse reads Opus at the rate it was made from, not 48 kHz.
-        top = next((r for r in (8000, 12000, 16000, 24000) if 0 < int.from_bytes(head[40:], "little") <= r), top)
-    return top, max(counts), sum(round(length * top / rate) for rate, _, length in parts)
-
-
-def describe(name: str, kind: str, source: str) -> Recording:
-    """The recording in a file, or that a command prints. It is decoded, since a header's length may be wrong."""
-    with _opened(kind, source) as file:
-        rate, channels, samples = _measured(file, source)
-    if not samples:
-        raise InputError(f"{source} has no samples")
-    return Recording(name, [AudioSource(kind, list(range(channels)), source)], rate, samples, samples / rate)
-
-
 def check_audio(recording: Recording) -> None:
     """Decodes all of a recording, and compares it with its manifest."""
     for source in recording.sources:
-        with _opened(source.type, source.source) as file:
-            rate, channels, samples = _measured(file, source.source)
+        with open_source(source.type, source.source) as file:
+            rate, channels, samples = measure(file, source.source)
         found, stated = samples / rate, recording.duration
         for transform in reversed(recording.transforms or []):
             _, stated = transform.reverse_timestamps(0, stated, recording.sampling_rate)
@@ -120,9 +75,9 @@ def _open_recording(recording: Recording, channels: set[int]) -> Iterator[Record
     with ExitStack() as stack:
         sources = []
         for source in (source for source in recording.sources if channels.intersection(source.channels)):
-            file = stack.enter_context(_opened(source.type, source.source))
+            file = stack.enter_context(open_source(source.type, source.source))
             # A transform may change the rate.
-            rate = _measured(file, source.source)[0] if recording.transforms else recording.sampling_rate
+            rate = measure(file, source.source)[0] if recording.transforms else recording.sampling_rate
             sources.append(_OpenSource(**vars(source), file=file, rate=rate))
         transforms = [_Soxr(**vars(t)) if isinstance(t, Resample) else t for t in recording.transforms or []]
         yield fastcopy(recording, sources=sources, transforms=transforms)

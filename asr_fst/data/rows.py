@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lhotse import Recording
-
 from asr_fst.data.audio_paths import AudioNear
 from asr_fst.data.builder import Builder, as_id
+from asr_fst.data.manifests import Recording
 from asr_fst.data.skipped import Cause, EntryError
 from asr_fst.jobs.progress import progress
 from asr_fst.lang.reserved import some
@@ -129,7 +128,7 @@ def add_rows(rows: Iterable[Row], path: Path, builder: Builder) -> None:
             if not _has_start(cells):
                 if added.duration < builder.recordings[added.recording_id].duration - _ROUNDING:
                     cut.append(added.id)
-                if texts.setdefault((added.recording_id, str(added.channel)), added.text) != added.text:
+                if texts.setdefault((added.recording_id, str(added.channel)), added.text or "") != added.text:
                     shared.append(added.id)
     if cut:
         log.warning("%s: the duration is less than the file's, so only its start is used, for %s", path, some(cut))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir, parse_line, parse_recording, parse_supervision
+from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir
+from asr_fst.data.manifests import parse_line, parse_recording, parse_supervision
 from asr_fst.errors import InputError
 from asr_fst.jobs.shards import shard_slice
 from asr_fst.textio import read_blocks, split_fields

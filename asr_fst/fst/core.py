@@ -22,7 +22,7 @@ ARC = np.dtype([("ilabel", "<i4"), ("olabel", "<i4"), ("cost", "<f4"), ("dst", "
 def frozen(values: ArrayLike, dtype: Any = None) -> np.ndarray:
     """A contiguous read-only view, so that a kernel is compiled for one array type only."""
     view = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

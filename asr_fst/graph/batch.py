@@ -73,9 +73,9 @@ def check_lengths(shape: Sequence[int], lengths: np.ndarray, states: np.ndarray)
     frames, count, _ = shape
     if lengths.shape != (count,) or count != len(states):
         raise InputError(f"there are {count} utterances, {lengths.size} lengths and {len(states)} graphs")
-    if lengths.min() < 0 or lengths.max() > frames:
+    if min(listed := lengths.tolist()) < 0 or max(listed) > frames:
         raise InputError(f"the input lengths must lie between 0 and the {frames} frames given")
-    if (lengths * states).max() > MAX_CELLS:
+    if max((lengths * states).tolist()) > MAX_CELLS:
         raise InputError(f"an utterance's frames times its states pass the limit of {MAX_CELLS:,}; split it")
 
 

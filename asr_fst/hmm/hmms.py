@@ -55,7 +55,7 @@ class Hmms:
     def num_units(self) -> int:
         return len(self.columns)
 
-    @property
+    @cached_property
     def num_columns(self) -> int:
         return int(self.columns.max()) + 1
 

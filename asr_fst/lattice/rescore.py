@@ -122,7 +122,7 @@ class Rescorer:
         return replace(lattice, fst=fst) if fst.num_arcs else None
 
     def _split_by_state(self, lattice: Lattice) -> tuple[Arrays, np.ndarray] | None:
-        """The lattice with a state for each state of the LM and its costs, and the arc behind each; None if too large."""
+        """The lattice split by the states of the LM, with its costs, and the arc behind each; None if too large."""
         fst, spelling = lattice.fst, frozen(lattice.fst.attrs["spelling"])
         labels = frozen([self._ids.get(word, 0) for word in lattice.words], np.int32)
         for room in growing(4 << fst.num_arcs.bit_length(), _MAX_ARCS + 4 * fst.num_arcs):

@@ -27,6 +27,7 @@ import os, sys, kaldilm
 os.chdir(sys.argv[1])
 kaldilm.arpa2fst("lm.arpa", "G.pipe", disambig_symbol="#0", read_symbol_table="words.txt")
 """
+_HUGE_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # for its millions of small allocations
 
 
 def own_words(model: NgramModel) -> SymbolTable:
@@ -98,11 +99,15 @@ def ngram_fst(model: NgramModel, words: SymbolTable, path: str | Path) -> tuple[
 
 def _run_kaldilm(folder: Path, path: str | Path) -> None:
     os.mkfifo(folder / "G.pipe")
+    environment = {"GLIBC_TUNABLES": _HUGE_PAGES} | dict(os.environ)
     with (
         open(os.open(folder / "G.pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe,
         (folder / "log").open("w+", errors="replace") as log,
-        subprocess.Popen([sys.executable, "-c", _CHILD, folder], stdout=subprocess.PIPE, stderr=log) as child,
+        subprocess.Popen(
+            [sys.executable, "-c", _CHILD, folder], stdout=subprocess.PIPE, stderr=log, env=environment
+        ) as child,
     ):
+        assert child.stdout
         try:
             if pipe in select.select([pipe, child.stdout], [], [])[0]:  # Its output is ready only when it has died.
                 os.set_blocking(pipe.fileno(), True)

@@ -287,7 +287,8 @@ def forward_backward(
     jobs = np.empty((len(lengths), 4), np.int64)
     jobs[:, 0], jobs[:, 1], jobs[:, 2:] = np.arange(len(lengths)), lengths, graphs.spans
     totals, posteriors = np.empty(len(lengths)), np.zeros(emissions.shape, emissions.dtype)
-    threads = max(1, min(threads, len(jobs), int(lengths @ graphs.sizes) // _WORK_FOR_A_THREAD))
+    if (threads := min(threads, len(jobs))) > 1:
+        threads = max(1, min(threads, int(lengths @ graphs.sizes) // _WORK_FOR_A_THREAD))
     counts = np.zeros((threads, len(table) * count))
 
     def work(part: int) -> None:
@@ -299,4 +300,4 @@ def forward_backward(
     else:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(work, range(threads)))
-    return totals, posteriors, counts.sum(0)
+    return totals, posteriors, counts.sum(0) if count else counts[0]

@@ -51,7 +51,7 @@ def _write_from_features(
         return in_pieces(utterance.frames, splitter, run, model.frame_shift)
 
     def in_batches(utterances: Sequence[Utterance], budget: int) -> list[np.ndarray]:
-        lengths, found = np.array([len(u.frames) for u in utterances]), {}
+        lengths, found = np.array([len(u.frames) for u in utterances]), dict[int, np.ndarray]()
         short = np.flatnonzero((lengths > 0) & (lengths * features.frontend.frame_shift < LONGEST) & (budget > 0))
         order, spans = plan_batches(lengths[short], budget, None)
         for batch in (short[order[start:end]].tolist() for start, end in spans):

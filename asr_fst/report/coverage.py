@@ -36,6 +36,6 @@ def describe_coverage(lang_dir: Path, data_dirs: Sequence[Path], lms: Sequence[P
     vocabularies = {"the lexicon": lexicon_words(lang)} | {path.name: lm_words(path, lang) for path in lms}
     for folder in data_dirs:
         data = DataDir.load(folder)
-        counts = Counter(word for s in data.supervisions for word in lang.clean(split_fields(s.text)))
+        counts = Counter(word for s in data.segments for word in lang.clean(split_fields(s.text or "")))
         yield f"{folder.name}: {data.describe()}"
         yield from (_missing(counts, known, where) for where, known in vocabularies.items())

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from sounds import RATE, encoded, likeness, noise, saved, sweep, written
 
-from asr_fst.data.recordings import describe
+from asr_fst.data.audio_sources import describe
 from asr_fst.errors import InputError
 from asr_fst.io.audio import count_channels, read_audio_file, read_pcm
 
