@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 RECORDINGS, SUPERVISIONS = "recordings.jsonl.gz", "supervisions.jsonl.gz"
 
 
+def check_data_dir(folder: Path) -> None:
+    if not (folder / SUPERVISIONS).exists():
+        raise InputError(f"this is not a data dir (it has no {SUPERVISIONS}); prepare-data makes one", folder)
+
+
+def describe_size(utterances: int, speakers: int, seconds: float) -> str:
+    return f"{utterances:,} utterances, {speakers:,} speakers, {seconds / 3600:.2f} hours"
+
+
 @dataclass(frozen=True)
 class DataDir:
     """Utterances sorted by id, and exactly the recordings that they lie in. A recipe may give lhotse's objects."""
@@ -60,8 +69,7 @@ class DataDir:
     def load(cls, folder: str | Path) -> "DataDir":
         """Reads a data dir. Its `text` has the last word, so transcripts can be edited there."""
         folder = Path(folder)
-        if not (folder / SUPERVISIONS).exists():
-            raise InputError(f"this is not a data dir (it has no {SUPERVISIONS}); prepare-data makes one", folder)
+        check_data_dir(folder)
         texts = read_transcripts(folder / "text")
         supervisions = [s for _, s in read_manifest(folder / SUPERVISIONS, parse_supervision)]
         if odd := sorted(texts.keys() ^ {s.id for s in supervisions}):
@@ -87,8 +95,7 @@ class DataDir:
         return DataDir.of(self.audio.values(), (every[index * len(every) // count] for index in range(count)))
 
     def describe(self) -> str:
-        hours = sum(s.duration for s in self.segments) / 3600
-        return f"{len(self):,} utterances, {len(set(self.speakers.values())):,} speakers, {hours:.2f} hours"
+        return describe_size(len(self), len(set(self.speakers.values())), sum(s.duration for s in self.segments))
 
     def save(self, folder: str | Path, back_up: bool = False, notes: Mapping[str, str] = {}) -> None:
         """Edits of an earlier `text` there carry over. Equal data gives equal bytes, so later stages see no change.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir
+from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir, check_data_dir
 from asr_fst.data.manifests import parse_line, parse_recording, parse_supervision
 from asr_fst.errors import InputError
 from asr_fst.jobs.shards import shard_slice
@@ -43,8 +43,9 @@ def _lines_near(path: Path, key: re.Pattern[bytes], names: set[str]) -> Iterator
 
 def load_shard(folder: Path, shard: str | None) -> DataDir:
     """Part I of N, for the `shard` "I/N", and all for None."""
-    if not shard or not (folder / SUPERVISIONS).exists():
+    if not shard:
         return DataDir.load(folder)
+    check_data_dir(folder)
     path = folder / SUPERVISIONS
     segments = [parse_line(text, parse_supervision, path, line) for line, text in _own_lines(path, shard)]
     names, used, path = {s.id for s in segments}, {s.recording_id for s in segments}, folder / RECORDINGS

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from asr_fst.data.datadir import check_data_dir, describe_size
+from asr_fst.errors import InputError
 from asr_fst.lang.lang import Lang
 from asr_fst.lang.reserved import some
+from asr_fst.lang.transcripts import Transcripts
 from asr_fst.lm.model import load_lm
-from asr_fst.textio import split_fields
 
 
 def _missing(counts: Counter[str], known: Container[str], where: str) -> str:
@@ -30,12 +32,15 @@ def lm_words(path: Path, lang: Lang) -> set[str]:
 
 def describe_coverage(lang_dir: Path, data_dirs: Sequence[Path], lms: Sequence[Path]) -> Iterator[str]:
     """Lines about each data dir. An LM can only write words of the lexicon, so it lacks all that the lexicon lacks."""
-    from asr_fst.data.datadir import DataDir  # It brings torch, which the report does without.
-
     lang = Lang.load(lang_dir)
     vocabularies = {"the lexicon": lexicon_words(lang)} | {path.name: lm_words(path, lang) for path in lms}
     for folder in data_dirs:
-        data = DataDir.load(folder)
-        counts = Counter(word for s in data.segments for word in lang.clean(split_fields(s.text or "")))
-        yield f"{folder.name}: {data.describe()}"
+        check_data_dir(folder)
+        text, speakers, durations = (Transcripts.read(folder / name)[1] for name in ("text", "utt2spk", "utt2dur"))
+        counts = (text.cleaned(lang.cleaner) if lang.cleaner else text).counts()
+        try:
+            seconds = sum(float(value) * count for value, count in durations.counts().items())
+        except ValueError:
+            raise InputError("a duration is not a number; fix-data-dir mends that", folder / "utt2dur") from None
+        yield f"{folder.name}: {describe_size(len(text), len(speakers.counts()), seconds)}"
         yield from (_missing(counts, known, where) for where, known in vocabularies.items())

@@ -100,7 +100,10 @@ def test_segments_of_a_long_recording_are_exact_and_cost_one_pass(cli, monkeypat
     rows = (f"u{index},long,x,{start / RATE},{start / RATE + 1}\n" for index, start in enumerate(starts))
     write("t.csv", "id,audio,text,start,end\n" + "".join(rows))
     decoded, decode = [], recordings.decode_file
-    monkeypatch.setattr(recordings, "decode_file", lambda *a: (decoded.append(len(b[1])) or b for b in decode(*a)))
+    for module in ("recordings", "audio_sources"):
+        monkeypatch.setattr(
+            f"asr_fst.data.{module}.decode_file", lambda *a: (decoded.append(len(b[1])) or b for b in decode(*a))
+        )
     cli("prepare-data", "t.csv", "out")
     assert sum(decoded) == len(whole)
     decoded.clear()
