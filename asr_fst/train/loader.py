@@ -1,8 +1,9 @@
 """Hands each process its batches, on its device. Worker processes can make them ahead of time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from asr_fst.train.plan import Scenes, Sketch, joined, single_scenes, with_pause
 from asr_fst.train.processes import Processes
 
 _MOST_WORKERS = 8
+Item = TypeVar("Item")
 
 
 class Loader(Protocol):
@@ -55,6 +57,15 @@ class _Batches(Dataset):
         return self.maker.augmented(batch) if self.augments else batch, torch.get_rng_state()
 
 
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The items of an endless stream. A thread takes each over from the workers, and plans any new epoch."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items)
+        while True:
+            item, coming = coming.result(), thread.submit(next, items)
+            yield item
+
+
 class StoredLoader:
     """A `Loader` of stored features. For training, it shuffles and augments them."""
 
@@ -73,6 +84,7 @@ class StoredLoader:
         on_gpu = device.type == "cuda"  # which augments far more quickly than workers could
         if self._next != (epoch, first) and first < steps:
             self._stream = iter(self._data_loader(epoch, first, on_gpu))
+            self._stream = _one_ahead(self._stream) if self.workers else self._stream
         for step, (batch, random_state) in enumerate(islice(self._stream, steps - first), first + 1):
             torch.set_rng_state(random_state)
             self._next = (epoch, step) if step < steps else (epoch + 1, 0)
@@ -103,10 +115,10 @@ class StoredLoader:
 
     def _plan(self, epoch: int) -> _Plan:
         epoch *= self.training
-        if epoch not in self._plans:
-            self._plans = {number: plan for number, plan in self._plans.items() if number == epoch - 1}
-            self._plans[epoch] = self._new_plan(epoch)
-        return self._plans[epoch]
+        if (plan := self._plans.get(epoch)) is None:
+            plan, before = self._new_plan(epoch), self._plans.get(epoch - 1)
+            self._plans = {epoch: plan} | ({epoch - 1: before} if before else {})
+        return plan
 
     def _new_plan(self, epoch: int) -> _Plan:
         settings, examples, shift = self.maker.settings, self.maker.examples, self.maker.frame_shift

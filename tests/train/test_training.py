@@ -316,7 +316,7 @@ def test_two_slurm_nodes_train_one_model(corpus, need, tmp_path):
     assert (rows := log_of(tmp_path / "m"))[-1]["dev_loss"] < rows[0]["dev_loss"] and len(rows) == 8
 
 
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process .* is multi-threaded")
 def test_workers_and_batches_change_no_result(corpus, cli, tmp_path):
     for workers in (0, 2):
         cli(*corpus.arguments(tmp_path / f"m{workers}", f"--epochs 3 --anchor 0.1 --workers {workers}"))
