@@ -21,14 +21,15 @@ JOBS = {
     3: "lm_large G",
     4: "graph",
     5: "check train",
-    6: "emissions_test decode_test",
+    6: "emissions_test decode_test fit",
     7: "rescore_dev",
-    8: "blob onnx",
+    8: "blob onnx calibrate c",
     9: "report",
 }
 OTHERS = """
 align data/lang exp/model data/fbank/test other/align
 transcribe exp/export {audio}
+align-audio exp/export data/test -o other/aligned/
 score data/test exp/rescore_test
 nbest exp/decode_test
 oracle data/test/text exp/decode_test
@@ -72,12 +73,12 @@ def interfaces(work: Path, name: str, arguments: list[str]) -> list[float]:
 def measure(corpus: Path, work: Path) -> dict[str, list[float]]:
     shutil.rmtree(work, ignore_errors=True)
     recipe = "env", f"ASR_FST_PYTHON={sys.executable}", ROOT / "run.sh", "--recipe", "template", "--corpus", corpus
-    settings = "--work-dir", work, "--epochs", 2, "--nj", 1, "--train-cpus", 1
+    settings = "--work-dir", work, "--epochs", 2, "--streaming", "true", "--nj", 1, "--train-cpus", 1
     times = {f"stage {n}": [run(*recipe, *settings, "--stage", n, "--stop-stage", n).seconds] for n in JOBS}
     times["all, up to date"] = [run(*recipe, *settings).seconds]
     logged = [(work / f"exp/log/{job}.log").read_text().split("\n")[0] for job in " ".join(JOBS.values()).split()]
     commands = [(Path(script).stem.replace("_", "-"), rest) for _, _, script, *rest in map(shlex.split, logged)]
-    audio = shlex.join(each.sources[0].source for each in DataDir.load(corpus / "test").recordings)
+    audio = shlex.join(each.sources[0].source for each in DataDir.load(corpus / "test").audio.values())
     commands += [(name, rest) for name, *rest in map(shlex.split, OTHERS.format(audio=audio).strip().split("\n"))]
     os.chdir(work)
     return times | {name: interfaces(work, name, arguments) for name, arguments in commands}

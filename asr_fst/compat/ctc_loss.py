@@ -110,6 +110,7 @@ class _Reduced(torch.autograd.Function):
         return torch.from_numpy(np.array(totals @ ctx.weights, emissions.dtype))
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
         scales = (gradient.item() * ctx.weights).astype(ctx.posteriors.dtype)
         return torch.from_numpy(ctx.posteriors * scales[:, None]), None, None, None, None

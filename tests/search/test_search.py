@@ -11,7 +11,7 @@ from asr_fst.graph.compile import compile_graph
 from asr_fst.lattice.archive import _unpack_lattice, pack_lattice
 from asr_fst.lattice.rescore import Rescorer
 from asr_fst.lattice.scorer import mixed, scored
-from asr_fst.lm.model import load_lm
+from asr_fst.lm.model import load_lm, map_ngrams
 from asr_fst.scoring.errors import count_errors
 from asr_fst.search import search as search_module
 from asr_fst.search.search import Search
@@ -53,7 +53,7 @@ def test_search_lattice_and_rescoring_equal_brute_force(seed, topology, tmp_path
     assert (lattice.best().starts, lattice.best().ends) == (one_best.starts, one_best.ends)
 
     big = ToyLm(toy.rng, list(toy.prons), 4)
-    rescored = Rescorer(load_lm(big.write(tmp_path / "big.arpa")))(lattice)
+    rescored = Rescorer(map_ngrams(big.write(tmp_path / "big.arpa")))(lattice)
     weights = [(0.2, 0.0), (1.0, -1.0), (3.0, 2.0)]
     for pair, words in zip(weights, rescored.best_words(weights), strict=True):
         expected = totals(acoustic, big, *pair)

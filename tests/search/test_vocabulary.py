@@ -14,7 +14,7 @@ from asr_fst.graph.lg import sort_lexicon
 from asr_fst.graph.speller import build_speller, estimate_unknown_cost
 from asr_fst.lang.lang import Lang
 from asr_fst.lattice.rescore import Rescorer
-from asr_fst.lm.model import load_lm
+from asr_fst.lm.model import load_lm, map_ngrams
 from asr_fst.lm.scorer import unigram_state
 from asr_fst.search.search import Search
 from asr_fst.search.settings import SearchSettings
@@ -59,11 +59,11 @@ def test_an_unknown_word_is_spelled_and_rescored(lang, tmp_path, cli):
     )
 
     # Under the same LM the spelling's cost survives; under one that knows the word, only that LM counts.
-    same = Rescorer(load_lm(tmp_path / "lm.arpa"), graph.unknown_cost)(search.lattice()).best()
+    same = Rescorer(map_ngrams(tmp_path / "lm.arpa"), graph.unknown_cost)(search.lattice()).best()
     assert (same.text, same.cost) == (best.text, pytest.approx(best.cost, abs=1e-3))
     unigrams = "".join(f"-1 {word}\n" for word in ("<s>", "</s>", "WE", "SEE", "CATS", "GO"))
     (tmp_path / "big.arpa").write_text(f"\\data\\\nngram 1=6\n\\1-grams:\n{unigrams}\\end\\\n")
-    knowing = Rescorer(load_lm(tmp_path / "big.arpa"), graph.unknown_cost)(search.lattice()).best()
+    knowing = Rescorer(map_ngrams(tmp_path / "big.arpa"), graph.unknown_cost)(search.lattice()).best()
     assert (knowing.text, knowing.cost) == (best.text, pytest.approx(5 * math.log(10), abs=1e-3))
 
     dearer = compile_graph(
@@ -93,7 +93,7 @@ def test_a_hotword_wins_a_tie_and_keeps_its_boost(phrase, rival, lang, tmp_path)
     assert Search(graph, settings).decode(log_probs).text == "WE SEE THE CAT"
     hot = Search(with_hotwords(graph, {phrase: 18}), settings)
     assert hot.decode(log_probs).text == rival
-    assert Rescorer(load_lm(tmp_path / "lm.arpa"))(hot.lattice()).best().text == rival
+    assert Rescorer(map_ngrams(tmp_path / "lm.arpa"))(hot.lattice()).best().text == rival
     assert hot.decode(say(lang, "WE GO UP")) == Search(graph, settings).decode(say(lang, "WE GO UP"))
     costs = [Search(with_hotwords(graph, {phrase: boost}), settings).decode(log_probs).cost for boost in (18, 19)]
     assert costs[0] - costs[1] == pytest.approx(len(phrase.split()), abs=1e-3)

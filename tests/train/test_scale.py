@@ -1,6 +1,6 @@
 """What stands in for an object per utterance gives what those objects would."""
 
-import json
+import hashlib
 import os
 import random
 from collections import Counter
@@ -20,6 +20,7 @@ from asr_fst.graph.batch import GraphBatch
 from asr_fst.graph.training import TranscriptGraphs
 from asr_fst.hmm.hmms import Hmms
 from asr_fst.hmm.topology import TOPOLOGIES
+from asr_fst.io import fingerprints
 from asr_fst.io.fingerprints import Fingerprints
 from asr_fst.jobs.shards import select_shard
 from asr_fst.lang.cleaning import Cleaner
@@ -79,7 +80,7 @@ def test_needed_frames_are_those_of_the_shortest_path(cli, name):
     assert needed_frames(table, graphs, TOPOLOGIES[name]).tolist() == exact.min_frames().tolist()
 
 
-def test_shards_make_up_the_data_dir_and_parse_little_else(cli, monkeypatch):
+def test_shards_make_up_the_data_dir(cli):
     soundfile.write("a.wav", np.zeros(800), 16000)
     Path("list.csv").write_text(
         "id,audio,text\n" + "".join(f"{'üx'[n % 2]}\\{n % 9}{n},a.wav,w{n}\n" for n in range(60)).replace("ü\\", "ü")
@@ -90,7 +91,7 @@ def test_shards_make_up_the_data_dir_and_parse_little_else(cli, monkeypatch):
     for count in (1, 7, 70):
         for shard in (f"{index + 1}/{count}" for index in range(count)):
             assert load_shard(Path("data"), shard) == DataDir.of(
-                whole.recordings, select_shard(whole.supervisions, shard)
+                whole.audio.values(), select_shard(whole.segments, shard)
             )
 
 
@@ -113,7 +114,9 @@ def test_a_huge_folder_is_sampled_but_no_new_name_or_edited_list_is_missed(monke
 
 def test_features_count_by_their_frames_without_a_look_at_them(monkeypatch):
     frames, seen = np.zeros((900, 80), np.float16), []
-    monkeypatch.setattr("asr_fst.io.fingerprints.file_digest", lambda path: json.dumps(Path(path).read_text()))
+    monkeypatch.setattr(
+        fingerprints, "file_digest", lambda path: hashlib.sha256(Path(path).read_text().encode()).hexdigest()
+    )  # text only
     for value in (0, 0, 1):
         frames[777, 7] = value
         write_features("feats", Fbank(), [Utterance("u", "s", ("a",), 1.0, frames)])
