@@ -23,6 +23,13 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def seed_randomness(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` would take a millisecond, over kinds of devices that are not there."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """The array on a device. A plain copy to a GPU would first wait for all the work that is queued there."""
     tensor = torch.from_numpy(array)

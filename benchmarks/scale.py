@@ -118,7 +118,7 @@ def main() -> None:
             "job",
             "all",
             "--work-dir",
-            work,
+            work / "model",
             *watched,
             "--audio",
             work / "data/train",

@@ -9,8 +9,9 @@ from typing import Any
 from harness import table
 
 from asr_fst.cli import main as asr_fst
-from asr_fst.train import loader, objective, optimizer, trainer
+from asr_fst.train import objective, optimizer, trainer
 from asr_fst.train.anchor import Anchor
+from asr_fst.train.batches import BatchMaker
 from asr_fst.train.examples import Examples
 
 WARM_UP = 10  # steps
@@ -37,7 +38,8 @@ def main() -> None:
 
     clock(trainer.Trainer, "_step", "step")
     clock(trainer.Trainer, "_dev_loss", "dev")
-    clock(loader.FeatureLoader, "_load", "batch")  # before the step, and with the graphs
+    clock(BatchMaker, "make", "batch")  # before the step, and with the graphs
+    clock(BatchMaker, "augmented", "batch")
     clock(Examples, "expand", "graphs")
     clock(objective, "graph_loss", "loss")
     clock(Anchor, "guide", "loss")

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from asr_fst.devices import Download
+from asr_fst.devices import Download, seed_randomness
 from asr_fst.errors import InputError
 from asr_fst.hub.fast import has_bfloat16
 from asr_fst.lang.reserved import some
@@ -94,7 +94,7 @@ class Trainer:
             self.network.train()
             while progress.step < steps:
                 started = time.monotonic()
-                torch.manual_seed(processes.step_seed(self.settings.seed, epoch, progress.step))
+                seed_randomness(processes.step_seed(self.settings.seed, epoch, progress.step), processes.device)
                 self._step(shared, next(batches), self._share(progress.step, steps))
                 progress.step += 1
                 progress.seconds += time.monotonic() - started
