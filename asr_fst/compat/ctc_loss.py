@@ -61,15 +61,11 @@ def _integers(values: Lengths, name: str) -> np.ndarray:
 def _joined_targets(targets: Tensor, sizes: np.ndarray) -> np.ndarray:
     """The targets end to end, from either of the forms that torch takes."""
     tokens = targets.cpu().long().numpy()
-    if min(counts := sizes.tolist(), default=-1) >= 0 and tokens.ndim == 1 and len(tokens) == sum(counts):
-        return np.ascontiguousarray(tokens)
-    if (
-        min(counts, default=-1) >= 0
-        and tokens.ndim == 2
-        and len(tokens) == len(sizes)
-        and max(counts) <= tokens.shape[1]
-    ):
-        return tokens[np.arange(tokens.shape[1]) < sizes[:, None]]
+    if min(counts := sizes.tolist(), default=-1) >= 0:
+        if tokens.ndim == 1 and len(tokens) == sum(counts):
+            return np.ascontiguousarray(tokens)
+        if tokens.ndim == 2 and len(tokens) == len(sizes) and max(counts) <= tokens.shape[1]:
+            return tokens[np.arange(tokens.shape[1]) < sizes[:, None]]
     raise InputError(f"targets of shape {tokens.shape} do not fit target_lengths {sizes.tolist()}")
 
 

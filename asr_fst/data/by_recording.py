@@ -22,10 +22,10 @@ def _names_in(stm: Path, data: DataDir) -> tuple[dict[str, NistName], list[NistN
     channels = defaultdict(list)
     for name in order:
         channels[name.file].append(name)
-    recordings, names = {recording.id: recording for recording in data.audio.values()}, {}
+    names: dict[str, NistName] = {}
     owners: dict[NistName, NistName] = {}
     for s in data.segments:
-        own, audio = NistName.of(s), recordings[s.recording_id]
+        own, audio = NistName.of(s), data.audio[s.recording_id]
         files = (own.file, Path(audio.sources[0].source).stem)
         listed = next((channels[file] for file in files if file in channels), [])
         same = [name for name in listed if (channel_number(name.channel) or 0) == (channel_number(own.channel) or 0)]

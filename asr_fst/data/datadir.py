@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,11 @@ RECORDINGS, SUPERVISIONS = "recordings.jsonl.gz", "supervisions.jsonl.gz"
 def check_data_dir(folder: Path) -> None:
     if not (folder / SUPERVISIONS).exists():
         raise InputError(f"this is not a data dir (it has no {SUPERVISIONS}); prepare-data makes one", folder)
+
+
+def check_same_ids(in_text: Set[str], in_supervisions: Set[str], folder: Path) -> None:
+    if odd := in_text ^ in_supervisions:
+        raise InputError(f"{min(odd)} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
 
 
 def describe_size(utterances: int, speakers: int, seconds: float) -> str:
@@ -72,8 +77,7 @@ class DataDir:
         check_data_dir(folder)
         texts = read_transcripts(folder / "text")
         supervisions = [s for _, s in read_manifest(folder / SUPERVISIONS, parse_supervision)]
-        if odd := sorted(texts.keys() ^ {s.id for s in supervisions}):
-            raise InputError(f"{odd[0]} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
+        check_same_ids(texts.keys(), {s.id for s in supervisions}, folder)
         recordings = (r for _, r in read_manifest(folder / RECORDINGS, parse_recording))
         return cls.of(recordings, supervisions).with_texts(texts)
 

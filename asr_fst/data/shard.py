@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir, check_data_dir
+from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir, check_data_dir, check_same_ids
 from asr_fst.data.manifests import parse_line, parse_recording, parse_supervision
-from asr_fst.errors import InputError
 from asr_fst.jobs.shards import shard_slice
 from asr_fst.textio import read_blocks, split_fields
 
@@ -52,6 +51,5 @@ def load_shard(folder: Path, shard: str | None) -> DataDir:
     recordings = (parse_line(text, parse_recording, path, line) for line, text in _lines_near(path, _PLAIN_ID, used))
     rows = (split_fields(text) for _, text in _lines_near(folder / "text", _FIRST_FIELD, names))
     texts = {name: words for name, *words in rows if name in names}
-    if odd := sorted(names - texts.keys()):
-        raise InputError(f"{odd[0]} is in only one of text and {SUPERVISIONS}; fix-data-dir mends that", folder)
+    check_same_ids(texts.keys(), names, folder)
     return DataDir.of(recordings, segments).with_texts(texts)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asr_fst.errors import InputError
-from asr_fst.fst.core import ARC, MAX_SIZE, Fst, frozen
+from asr_fst.fst.core import ARC, Fst
 from asr_fst.graph.expand import expand_batch
 from asr_fst.hmm.hmms import Hmms
-from asr_fst.jit import kernel
 
 MAX_CELLS = 1 << 30  # frames x states of one utterance
 
@@ -57,10 +56,6 @@ class GraphBatch:
         """A batch of one graph, as that graph for each of `count` utterances."""
         return replace(self, spans=self.spans.repeat(count, axis=0))
 
-    def min_frames(self) -> np.ndarray:
-        """The length of the shortest path of each graph, which has no epsilon."""
-        return _min_frames(self.fst.offsets, self.fst.arcs, self.fst.final, frozen(self.spans))
-
     def check(self, shape: Sequence[int], lengths: np.ndarray) -> None:
         """Refuses emissions (frames x batch x columns) that a kernel could not safely read with these graphs."""
         check_lengths(shape, lengths, self.sizes)
@@ -77,24 +72,3 @@ def check_lengths(shape: Sequence[int], lengths: np.ndarray, states: np.ndarray)
         raise InputError(f"the input lengths must lie between 0 and the {frames} frames given")
     if max((lengths * states).tolist()) > MAX_CELLS:
         raise InputError(f"an utterance's frames times its states pass the limit of {MAX_CELLS:,}; split it")
-
-
-@kernel
-def _min_frames(offsets: np.ndarray, arcs: np.ndarray, final: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    fewest = np.full(len(spans), MAX_SIZE)
-    depth, queue = np.full(len(final), -1), np.empty(len(final), np.int64)
-    for graph in range(len(spans)):
-        queue[0], depth[spans[graph, 0]] = spans[graph, 0], 0
-        head, tail = 0, 1
-        while head < tail:
-            state = queue[head]
-            head += 1
-            if final[state] < np.inf:
-                fewest[graph] = depth[state]
-                break
-            for index in range(offsets[state], offsets[state + 1]):
-                dst = arcs[index].dst
-                if depth[dst] < 0:
-                    queue[tail], depth[dst] = dst, depth[state] + 1
-                    tail += 1
-    return fewest

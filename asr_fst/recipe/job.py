@@ -70,24 +70,19 @@ def _check_inputs(job: Job, others: dict[Path, bool]) -> None:
             raise InputError(f"the job that writes this did not finish{hint}", path)
 
 
-def _input_key(job: Job, others: dict[Path, bool]) -> str:
+def _input_key(job: Job, others: dict[Path, bool], prints: Fingerprints) -> str:
     """A hash of the command and the content of its inputs. Where and in how many shards it runs is no part of it.
 
     A folder that some job makes inside an input, such as a model's graph, is no part of that input.
     """
-    prints = Fingerprints(job.folder.parent / "fingerprints.json")
     nested = {*job.outputs, *filter(Path.is_dir, others), *(job.work / name for name in ("data", "exp", "download"))}
     contents = {str(path): prints.of(path, nested) for path in job.inputs}
-    prints.save()
     arguments = [contents.get(argument) or job.portable(argument) for argument in job.command[1:]]
     return digest([os.path.basename(job.command[0]), arguments, list(contents.values())])
 
 
-def _with_audio(job: Job, key: str) -> str:
-    prints = Fingerprints(job.folder.parent / "fingerprints.json")
-    audio = list(map(prints.of_audio, job.audio))
-    prints.save()
-    return digest([key, audio])
+def _with_audio(job: Job, key: str, prints: Fingerprints) -> str:
+    return digest([key, list(map(prints.of_audio, job.audio))])
 
 
 def _remove_leftovers(job: Job, keep: Path | None) -> None:
@@ -155,8 +150,10 @@ def run_job(job: Job, resources: Resources) -> None:
     """Brings the job's outputs up to date."""
     others = _other_outputs(job)
     _check_inputs(job, others)
-    key, state = _input_key(job, others), job.folder / "state.json"
-    full_key, outputs = _with_audio(job, key), [job.portable(path) for path in job.outputs]
+    prints, state = Fingerprints(job.folder.parent / "fingerprints.json"), job.folder / "state.json"
+    key = _input_key(job, others, prints)
+    full_key, outputs = _with_audio(job, key, prints), [job.portable(path) for path in job.outputs]
+    prints.save()
     earlier = read_record(state)
     if earlier.get("key") == full_key and all(path.exists() for path in job.outputs):
         log.info("-- %s is up to date", job.name)
@@ -174,8 +171,9 @@ def run_job(job: Job, resources: Resources) -> None:
         _run_tasks(job, [Task(1, job.command, job.log_file(), attempt / "1.done")], resources)
     if missing := [path for path in job.outputs if not _exists(path)]:
         raise InputError(f"{job.name} ended without making this", missing[0])
-    # A job that writes data dirs has only now said which audio it depends on.
-    full_key = _with_audio(job, key) if set(job.audio) & set(job.outputs) else full_key
+    if set(job.audio) & set(job.outputs):  # A job that writes data dirs has only now said which audio it depends on.
+        full_key = _with_audio(job, key, prints)
+        prints.save()
     write_record(state, key=full_key, outputs=outputs, shards=job.shards)
     _remove_leftovers(job, keep=None)
 

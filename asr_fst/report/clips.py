@@ -1,4 +1,4 @@
-"""Utterances as small MP3 clips for the page. It reads the manifests itself, since lhotse imports torch."""
+"""Utterances as small MP3 clips for the page."""
 
 import base64
 import io

@@ -38,7 +38,8 @@ def describe_run(
 ) -> Description:
     """All that the weights depend on. Words of the lexicon that no transcript has are no part of it."""
     lang, table, graphs = inputs.lang, inputs.features.utterances, inputs.graphs
-    rows, words = table.rows, sorted(table.words.counts())
+    rows, transcripts = table.rows, table.words
+    words = sorted(transcripts.counts())
     names = table.ids[rows["name"]].tobytes().replace(b"\0", b"")
     columns = table.speakers[rows["speaker"]], rows["length"], rows["checksum"]
     sample = (u.frames[::500] for u in table.spread(_SAMPLE))  # Features before version 3 have no checksums.
@@ -46,7 +47,7 @@ def describe_run(
         "the tokens": lang.tokens.symbols[: lang.num_tokens],
         "the topology": [topology.columns, topology.arcs, topology.blank, topology.repeat_needs_blank],
         "the lexicon": [lang.silence, lang.sil_prob, *map(graphs.pronunciations, words)],
-        "the transcripts": [names, table.words.hashes().tobytes()],
+        "the transcripts": [names, transcripts.hashes().tobytes()],
         "the features": chain([names], (array.tobytes() for array in chain(columns, sample))),
         "the number of processes": [processes],
     }

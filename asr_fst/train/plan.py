@@ -1,4 +1,4 @@
-"""The plan of an epoch, in arrays: which utterances make each scene, and which scenes each batch."""
+"""The plan of an epoch, in arrays: which utterances and pauses make each scene."""
 
 from typing import NamedTuple
 

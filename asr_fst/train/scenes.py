@@ -14,7 +14,7 @@ from asr_fst.features.utterances import Utterance
 class Scene(NamedTuple):
     utterances: Sequence[Utterance]
     lengths: Sequence[int]  # the frames that each is stretched to
-    pauses: Sequence[int] = ()  # the frames before each, and after the last
+    pauses: Sequence[int]  # the frames before each, and after the last
 
     @property
     def length(self) -> int:
@@ -29,7 +29,7 @@ class Scene(NamedTuple):
 
     def filled(self, parts: list[np.ndarray], filling: np.ndarray) -> np.ndarray:
         """The utterances' frames, with those of `filling` in the pauses."""
-        pauses = np.split(filling, np.cumsum(self.pauses or [0] * (len(parts) + 1))[:-1])
+        pauses = np.split(filling, np.cumsum(self.pauses)[:-1])
         return np.concatenate([*(piece for pair in zip(pauses, parts, strict=False) for piece in pair), pauses[-1]])
 
     def pause_slices(self) -> Iterator[slice]:

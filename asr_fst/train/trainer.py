@@ -147,11 +147,9 @@ class Trainer:
             ids, download = self._pending.popleft()
             _, loss, frames = sums = download.wait()
             if np.isfinite(sums).all():
-                progress.loss, progress.frames, progress.bad_in_a_row = (
-                    progress.loss + loss,
-                    progress.frames + frames,
-                    0,
-                )
+                progress.loss += loss
+                progress.frames += frames
+                progress.bad_in_a_row = 0
             else:
                 self._skip(ids)
 

@@ -69,6 +69,15 @@ def test_transcripts_are_read_and_cleaned_as_each_would_be_alone(seed):
         Transcripts.read(Path("text"))
 
 
+def shortest_path(fst, start):
+    """The fewest arcs from `start` to a final state."""
+    states = {start}
+    for length in range(len(fst.final)):
+        if any(fst.final[state] < np.inf for state in states):
+            return length
+        states = {dst for state in states for dst in fst.arcs["dst"][fst.offsets[state] : fst.offsets[state + 1]]}
+
+
 @pytest.mark.parametrize("name", ["ctc", "hmm2", "lr3", "lr3-skip-sil"])
 def test_needed_frames_are_those_of_the_shortest_path(cli, name):
     Path("lexicon").write_text("a a\nab a b\nab a b b c\nbba b b a\nc c\n")
@@ -77,7 +86,9 @@ def test_needed_frames_are_those_of_the_shortest_path(cli, name):
     lines = [tuple(rng.choices(["a", "ab", "bba", "c"], k=rng.randint(0, 6))) for _ in range(99)]
     table = Transcripts.of_blocks(["".join(" ".join(words) + "\n" for words in lines).encode()])
     exact = GraphBatch.expand(list(map(graphs.graph, lines)), Hmms.for_tokens(TOPOLOGIES[name], lang.num_tokens))
-    assert needed_frames(table, graphs, TOPOLOGIES[name]).tolist() == exact.min_frames().tolist()
+    assert needed_frames(table, graphs, TOPOLOGIES[name]).tolist() == [
+        shortest_path(exact.fst, start) for start in exact.spans[:, 0]
+    ]
 
 
 def test_shards_make_up_the_data_dir(cli):
