@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from itertools import chain, islice
@@ -95,8 +95,13 @@ def read_fields(path: str | Path) -> Iterator[tuple[int, list[str]]]:
 
 def read_transcripts(path: str | Path) -> dict[str, list[str]]:
     """A Kaldi text file: `utterance-id word word ...`."""
+    return transcripts_of(read_fields(path), path)
+
+
+def transcripts_of(rows: Iterable[tuple[int, list[str]]], path: str | Path) -> dict[str, list[str]]:
+    """The words of each id in these numbered lines of a Kaldi text file."""
     transcripts: dict[str, list[str]] = {}
-    for number, (name, *words) in read_fields(path):
+    for number, (name, *words) in rows:
         if transcripts.setdefault(name, words) != words:
             raise InputError(f"{name} appears twice, with different words", path, number)
     return transcripts

@@ -8,7 +8,7 @@ from pathlib import Path
 from asr_fst.data.datadir import RECORDINGS, SUPERVISIONS, DataDir, check_data_dir, check_same_ids
 from asr_fst.data.manifests import parse_line, parse_recording, parse_supervision
 from asr_fst.jobs.shards import shard_slice
-from asr_fst.textio import read_blocks, split_fields
+from asr_fst.textio import read_blocks, split_fields, transcripts_of
 
 _FIRST_FIELD = re.compile(rb"\n[ \t]*([^ \t\n]+)")
 _PLAIN_ID = re.compile(rb'\n\{"id": "([^"\\\n]*)"')  # as `DataDir.save` writes it
@@ -49,7 +49,7 @@ def load_shard(folder: Path, shard: str | None) -> DataDir:
     segments = [parse_line(text, parse_supervision, path, line) for line, text in _own_lines(path, shard)]
     names, used, path = {s.id for s in segments}, {s.recording_id for s in segments}, folder / RECORDINGS
     recordings = (parse_line(text, parse_recording, path, line) for line, text in _lines_near(path, _PLAIN_ID, used))
-    rows = (split_fields(text) for _, text in _lines_near(folder / "text", _FIRST_FIELD, names))
-    texts = {name: words for name, *words in rows if name in names}
+    rows = ((line, split_fields(text)) for line, text in _lines_near(folder / "text", _FIRST_FIELD, names))
+    texts = transcripts_of(((line, fields) for line, fields in rows if fields[0] in names), folder / "text")
     check_same_ids(texts.keys(), names, folder)
     return DataDir.of(recordings, segments).with_texts(texts)

@@ -106,6 +106,15 @@ def test_shards_make_up_the_data_dir(cli):
             )
 
 
+def test_a_shard_refuses_an_utterance_with_two_transcripts(cli):
+    soundfile.write("a.wav", np.zeros(800), 16000)
+    Path("list.csv").write_text("id,audio,text\nu,a.wav,one\nv,a.wav,two\n")
+    cli("prepare-data", "list.csv", "data")
+    Path("data/text").write_text("u one\nv two\nu three\n")
+    with pytest.raises(InputError, match="line 3: u appears twice"):
+        load_shard(Path("data"), "1/2")
+
+
 def test_a_huge_folder_is_sampled_but_no_new_name_or_edited_list_is_missed(monkeypatch):
     monkeypatch.setattr("asr_fst.io.fingerprints.MOST_WATCHED", 5)
     Path("corpus").mkdir()
